@@ -1,0 +1,18 @@
+"""Graph networks for things that move, on PyTorch Geometric and fast scatter kernels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphtraj.tracking import Tracker
+
+__all__ = ["Tracker"]
+
+# Loaded on first use, so that the layers and `graphtraj --help` do not pay for the pipelines.
+_PIPELINES = {"Tracker": "graphtraj.tracking"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PIPELINES:
+        return getattr(import_module(_PIPELINES[name]), name)
+    raise AttributeError(f"module 'graphtraj' has no attribute {name!r}")

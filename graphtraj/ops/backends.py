@@ -1,0 +1,69 @@
+"""Which implementation serves a call."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+from torch.nn import Parameter
+
+_NAMES = ("auto", "reference", "torch_scatter", "numba", "triton")
+_MOST_ROWS = 2**31 - 1  # the kernels count rows in int32
+
+
+class _Choice(threading.local):
+    name = "auto"
+
+
+choice = _Choice()
+
+
+@contextmanager
+def backend(name: str) -> Iterator[None]:
+    """Choose the implementation of every op that this thread calls within the `with` block.
+
+    Args:
+        name: `"auto"` takes the Numba kernels on the CPU and plain torch elsewhere. `"reference"`
+            is plain torch everywhere. `"numba"` is `"auto"`, but refuses tensors that are not on
+            the CPU. `"torch_scatter"` reduces with that package. `"triton"` is reserved.
+    """
+    if name not in _NAMES:
+        raise ValueError(f"backend must be one of {', '.join(_NAMES)}, not {name!r}")
+    if name == "triton":
+        raise NotImplementedError("there are no Triton kernels yet; 'auto' runs on CUDA tensors")
+    if name == "torch_scatter" and find_spec(name) is None:
+        raise ImportError("this backend needs: pip install --no-build-isolation torch-scatter")
+    previous, choice.name = choice.name, name
+    try:
+        yield
+    finally:
+        choice.name = previous
+
+
+def runs_on_kernels(values: Tensor, index: Tensor) -> bool:
+    """Whether the CPU kernels serve `values`, grouped by `index`."""
+    name = choice.name
+    if name != "auto":
+        if name != "numba":
+            return False
+        if not values.is_cpu:
+            raise ValueError(f"the numba backend takes CPU tensors, not {values.device}")
+    if not values.is_cpu or values.dtype not in (torch.float32, torch.float64):
+        return False
+    if is_compiling():
+        return True
+    # Kernels read memory directly. Tracers, transforms and tensor subclasses would not see that.
+    return (
+        type(values) in (Tensor, Parameter)
+        and type(index) is Tensor
+        and values.numel() > 0
+        and 0 < index.numel() <= _MOST_ROWS
+        and forward_ad._current_level < 0
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._is_tracing()
+        and not torch._C._len_torch_dispatch_stack()
+    )

@@ -1,0 +1,75 @@
+"""The errors that every backend raises for bad arguments."""
+
+import torch
+from torch import Tensor
+
+from graphtraj.ops.opaque import opaque
+
+_REDUCTIONS = {"sum": "sum", "add": "sum", "mean": "mean"}
+_REDUCTIONS |= {"min": "min", "amin": "min", "max": "max", "amax": "max"}
+
+
+def reduction_name(reduce: str) -> str:
+    """The plain name of a reduction that PyG or torch_scatter may spell otherwise."""
+    if reduce not in _REDUCTIONS:
+        raise ValueError(f"reduce must be 'sum', 'mean', 'min' or 'max', not {reduce!r}")
+    return _REDUCTIONS[reduce]
+
+
+def as_index(index: Tensor, like: Tensor, name: str) -> Tensor:
+    """`index` as a plain int64 tensor, after checking that it is on the device of `like`."""
+    if type(index) is not Tensor:
+        if not isinstance(index, Tensor):
+            raise TypeError(f"{name} must be a tensor, not {type(index).__name__}")
+        if hasattr(index, "as_tensor"):  # PyG's Index and EdgeIndex only wrap their memory
+            index = index.as_tensor()
+    if not (index.is_cpu and like.is_cpu) and index.device != like.device:
+        raise ValueError(f"{name} is on {index.device}, but the values are on {like.device}")
+    if index.dtype is torch.int64:
+        return index
+    if index.is_floating_point() or index.is_complex() or index.dtype is torch.bool:
+        raise TypeError(f"{name} must hold integers, not {index.dtype}")
+    return index.long()
+
+
+def as_edge_index(edge_index: Tensor, like: Tensor) -> Tensor:
+    """As `as_index`, for a [2, E] tensor."""
+    edge_index = as_index(edge_index, like, "edge_index")
+    if edge_index.dim() != 2 or edge_index.shape[0] != 2:
+        raise ValueError(f"edge_index must have shape [2, E], not {list(edge_index.shape)}")
+    return edge_index
+
+
+def check_index(index: Tensor, size: int, name: str = "index") -> None:
+    """Raise an IndexError that names the first value outside [0, size)."""
+    if index.numel() == 0 or index.is_meta:
+        return
+    lowest, highest = torch.aminmax(index)
+    if lowest < 0 or highest >= size:
+        position = ((index < 0) | (index >= size)).nonzero()[0].tolist()
+        value = int(index[tuple(position)])
+        raise IndexError(f"{name}{position} is {value}, which is out of range for size {size}")
+
+
+def check_ptr(ptr: Tensor, length: int) -> None:
+    """Raise unless the boundaries rise along the last dimension, within [0, length]."""
+    check_index(ptr, length + 1, "ptr")
+    if not ptr.is_meta and len(falls := (ptr.diff() < 0).nonzero()):
+        raise ValueError(f"ptr must not decrease, but it does after ptr{falls[0].tolist()}")
+
+
+@opaque(lambda index, *_: torch.empty_like(index))
+def _checked_copy(index: Tensor, size: int, name: str) -> Tensor:
+    check_ptr(index, size) if name == "ptr" else check_index(index, size, name)
+    return index.clone()
+
+
+def checked(index: Tensor, size: int, name: str = "index") -> Tensor:
+    """`index`, once it has passed `check_index` or, under the name "ptr", `check_ptr`.
+
+    Compiled code drops a check that has no result, so there the caller goes on with a copy.
+    """
+    if torch.compiler.is_compiling():
+        return _checked_copy(index, size, name)
+    check_ptr(index, size) if name == "ptr" else check_index(index, size, name)
+    return index

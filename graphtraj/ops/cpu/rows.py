@@ -1,0 +1,116 @@
+"""What the reduction kernels share: their operands, and the step that folds one row into a group."""
+
+from typing import Any, NamedTuple
+
+from graphtraj.ops.cpu.kernel import inlined
+from graphtraj.ops.cpu.simd import (
+    Counts,
+    Indices,
+    Values,
+    lanes,
+    load,
+    prefetch,
+    splat,
+    store,
+    where,
+)
+
+SUM, MEAN, MIN, MAX = range(4)
+REDUCTIONS = {"sum": SUM, "mean": MEAN, "min": MIN, "max": MAX}
+
+# How row i is read: `values[i]`, `values[source[i]]` or `weight[i] * values[source[i]]`.
+DIRECT, GATHERED, WEIGHTED = range(3)
+
+
+class Rows(NamedTuple):
+    """`length` rows to reduce, read from `values` of shape [batches, stored, width]."""
+
+    values: Values
+    source: Indices
+    weight: Values
+    length: int
+    stored: int
+    width: int
+
+
+class Groups(NamedTuple):
+    """Where `size` groups accumulate. `winner` is the row that each minimum or maximum came from."""
+
+    values: Values  # [batches, size, width]
+    winner: Counts  # [batches, size, width]
+    members: Counts  # [batches, size]
+    size: int
+
+
+@inlined
+def batch_of_rows(rows: Rows, batch: int) -> Rows:
+    # One lane means one column. Saying so lets the compiler drop the loops over columns.
+    width = 1 if lanes(rows.values) == 1 else rows.width
+    values = rows.values + batch * rows.stored * width
+    return Rows(values, rows.source, rows.weight, rows.length, rows.stored, width)
+
+
+@inlined
+def batch_of_groups(groups: Groups, batch: int, width: int) -> Groups:
+    start = batch * groups.size
+    values, winner = groups.values + start * width, groups.winner + start * width
+    return Groups(values, winner, groups.members + start, groups.size)
+
+
+@inlined
+def stored_row(reading: int, rows: Rows, row: int) -> int:
+    return row if reading == DIRECT else rows.source[row]
+
+
+@inlined
+def read(reading: int, rows: Rows, row: int, column: int) -> Any:
+    """One vector of `row`, from `column` on."""
+    start = stored_row(reading, rows, row) * rows.width
+    value = load(rows.values + (start + column), rows.width - column)
+    return value * rows.weight[row] if reading == WEIGHTED else value
+
+
+@inlined
+def beats(reduce: int, value: Any, best: Any) -> Any:
+    """The lanes where `value` replaces `best`: never on a tie, and the first NaN stays."""
+    no_better = value <= best if reduce == MAX else value >= best
+    return (no_better ^ True) & (best == best)
+
+
+@inlined
+def fold(
+    reduce: int, winners: int, groups: Groups, at: int, count: int, value: Any, row: Any, first: bool
+) -> None:
+    """Fold the vector `value`, which came from `row`, into the elements from `at` on."""
+    current = load(groups.values + at, count)
+    if reduce <= MEAN:
+        store(groups.values + at, count, current + value)
+        return
+    replace = beats(reduce, value, current) | first
+    store(groups.values + at, count, where(replace, value, current))
+    if winners:
+        store(groups.winner + at, count, where(replace, row, load(groups.winner + at, count)))
+
+
+@inlined
+def fill(values: Any, size: int, scalar: Any) -> None:
+    for at in range(0, size, lanes(values)):
+        store(values + at, size - at, splat(values, scalar))
+
+
+@inlined
+def copy(target: Any, values: Any, size: int) -> None:
+    for at in range(0, size, lanes(values)):
+        store(target + at, size - at, load(values + at, size - at))
+
+
+@inlined
+def divide(values: Values, size: int, members: int) -> None:
+    for at in range(0, size, lanes(values)):
+        store(values + at, size - at, load(values + at, size - at) / max(members, 1))
+
+
+@inlined
+def prefetch_row(values: Any, width: int) -> None:
+    for at in range(0, width, 16):
+        prefetch(values + at)

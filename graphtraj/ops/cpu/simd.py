@@ -1,0 +1,258 @@
+"""Pointers and explicit vectors for Numba kernels.
+
+Numba's own vectoriser pays for alias checks and a scalar remainder on every row, which is most of
+the time at graph widths. Here a pointer's type says how many lanes one `load` reads, and vectors
+take the usual operators. LLVM maps them to whatever registers the machine has.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils, config
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+# What kernels write in their signatures.
+Values = Annotated[Any, "values"]  # pointer to the kernel's floating-point type
+Indices = Annotated[Any, "int64"]  # pointer to int64
+Counts = Annotated[Any, "int32"]  # pointer to int32
+
+_FEATURES = (
+    binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+).split(",")
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Pointer(types.CPointer):
+    """The address of `dtype` elements, which `load` and `store` move `lanes` at a time."""
+
+    def __init__(self, dtype: types.Type, lanes: int) -> None:
+        super().__init__(dtype)
+        self.lanes = lanes
+        self.name = f"{dtype}x{lanes}*"
+
+    @property
+    def key(self) -> tuple[types.Type, int]:
+        return self.dtype, self.lanes
+
+
+class Vector(types.Type):
+    """`lanes` elements held in registers."""
+
+    def __init__(self, dtype: types.Type, lanes: int) -> None:
+        super().__init__(f"{dtype}x{lanes}")
+        self.dtype, self.lanes = dtype, lanes
+
+
+register_model(Pointer)(models.PointerModel)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def emit_splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    """Emit a vector with `scalar` in every lane."""
+    blank = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
+    first = builder.insert_element(blank, scalar, _I32(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_I32, lanes), None))
+
+
+def emit_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call to one of LLVM's intrinsic functions."""
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def mangled(vector: Any) -> str:
+    """The suffix that names a vector type in LLVM's intrinsic functions, such as `v16f32`."""
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: types.Type, wanted: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    return emit_splat(builder, context.cast(builder, value, given, wanted.dtype), wanted.lanes)
+
+
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    lane = ir.Constant(ir.VectorType(_I32, lanes), list(range(lanes)))
+    return builder.icmp_signed("<", lane, emit_splat(builder, builder.trunc(count, _I32), lanes))
+
+
+@intrinsic
+def lanes(_: Any, pointer: Pointer) -> Any:
+    """How many elements one `load` from `pointer` reads."""
+    return types.int64(pointer), lambda *_: _I64(pointer.lanes)
+
+
+@intrinsic
+def splat(_: Any, pointer: Pointer, scalar: types.Type) -> Any:
+    """A vector of `pointer`'s kind with `scalar` in every lane."""
+    vector = Vector(pointer.dtype, pointer.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return _as_vector(context, builder, arguments[1], scalar, vector)
+
+    return vector(pointer, scalar), emit
+
+
+@intrinsic
+def load(_: Any, pointer: Pointer, count: types.Type) -> Any:
+    """Read up to `count` elements. Further lanes are 0, and their memory is not touched."""
+    vector = Vector(pointer.dtype, pointer.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        kind = context.get_value_type(vector)
+        address, wanted = builder.bitcast(arguments[0], kind.as_pointer()), arguments[1]
+        if vector.lanes == 1:
+            return builder.load(address, align=1)
+        result = cgutils.alloca_once(builder, kind)
+        with builder.if_else(builder.icmp_signed(">=", wanted, _I64(kind.count))) as (whole, part):
+            with whole:
+                builder.store(builder.load(address, align=1), result)
+            with part:
+                mask = _first_lanes(builder, wanted, kind.count)
+                name = f"llvm.masked.load.{mangled(kind)}.p0"
+                loaded = emit_call(builder, name, kind, address, _I32(1), mask, kind(None))
+                builder.store(loaded, result)
+        return builder.load(result)
+
+    return vector(pointer, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, pointer: Pointer, count: types.Type, vector: types.Type) -> Any:
+    """Write up to `count` lanes of `vector`, or of a scalar repeated."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        wanted = arguments[1]
+        value = _as_vector(
+            context, builder, arguments[2], vector, Vector(pointer.dtype, pointer.lanes)
+        )
+        kind = value.type
+        address = builder.bitcast(arguments[0], kind.as_pointer())
+        if pointer.lanes == 1:
+            builder.store(value, address, align=1)
+            return
+        with builder.if_else(builder.icmp_signed(">=", wanted, _I64(kind.count))) as (whole, part):
+            with whole:
+                builder.store(value, address, align=1)
+            with part:
+                mask = _first_lanes(builder, wanted, kind.count)
+                name = f"llvm.masked.store.{mangled(kind)}.p0"
+                emit_call(builder, name, ir.VoidType(), value, address, _I32(1), mask)
+
+    return types.void(pointer, types.int64, vector), emit
+
+
+@intrinsic
+def where(_: Any, mask: Vector, chosen: types.Type, other: types.Type) -> Any:
+    """`chosen` in the lanes where `mask` holds, `other` elsewhere. One of them may be a scalar."""
+    vector = chosen if isinstance(chosen, Vector) else other
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.select(
+            arguments[0],
+            _as_vector(context, builder, arguments[1], chosen, vector),
+            _as_vector(context, builder, arguments[2], other, vector),
+        )
+
+    return vector(mask, chosen, other), emit
+
+
+@intrinsic
+def total(_: Any, vector: Vector) -> Any:
+    """The sum of the lanes, added in pairs."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        value = arguments[0]
+        while (half := value.type.count // 2) > 0:
+            low, high = (
+                builder.shuffle_vector(value, value, ir.VectorType(_I32, half)(list(lane)))
+                for lane in (range(half), range(half, 2 * half))
+            )
+            value = builder.fadd(low, high)
+        return builder.extract_element(value, _I32(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Pointer) -> Any:
+    """Ask for the cache line at `pointer`. Any address is safe."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        address = builder.bitcast(arguments[0], cgutils.voidptr_t)
+        emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+
+    return types.void(pointer), emit
+
+
+@intrinsic(prefer_literal=True)
+def local(_: Any, pointer: Pointer, count: types.IntegerLiteral) -> Any:
+    """Room on the stack for a constant `count` of elements of `pointer`'s kind."""
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        element = context.get_value_type(pointer.dtype)
+        return cgutils.alloca_once(builder, element, size=count.literal_value)
+
+    return pointer(pointer, count), emit
+
+
+def _define(operation: Callable[..., Any], emit: Callable[..., Any], compares: bool) -> None:
+    """Let `operation` take a vector on the left, and a vector or a scalar on the right."""
+
+    @type_callable(operation)
+    def infer(_: Any) -> Any:
+        def result(left: types.Type, right: types.Type) -> Vector | None:
+            if not isinstance(left, Vector):
+                return None
+            return Vector(types.boolean, left.lanes) if compares else left
+
+        return result
+
+    @lower_builtin(operation, Vector, types.Any)
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = signature.args
+        return emit(builder, arguments[0], _as_vector(context, builder, arguments[1], right, left))
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        if isinstance(left.type.element, ir.IntType):
+            return builder.icmp_signed(symbol, left, right)
+        return builder.fcmp_ordered(symbol, left, right)
+
+    return emit
+
+
+for _operation, _emit in [
+    (operator.add, ir.IRBuilder.fadd),
+    (operator.mul, ir.IRBuilder.fmul),
+    (operator.truediv, ir.IRBuilder.fdiv),
+    (operator.and_, ir.IRBuilder.and_),
+    (operator.or_, ir.IRBuilder.or_),
+    (operator.xor, ir.IRBuilder.xor),
+]:
+    _define(_operation, _emit, compares=False)
+for _operation, _symbol in [(operator.le, "<="), (operator.ge, ">="), (operator.eq, "==")]:
+    _define(_operation, _comparison(_symbol), compares=True)
+
+
+@type_callable(operator.add)
+def _infer_offset(_: Any) -> Any:
+    return lambda pointer, offset: pointer if isinstance(pointer, Pointer) else None
+
+
+@lower_builtin(operator.add, Pointer, types.Integer)
+def _lower_offset(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    offset = context.cast(builder, arguments[1], signature.args[1], types.int64)
+    return builder.gep(arguments[0], [offset])

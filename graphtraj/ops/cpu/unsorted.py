@@ -1,0 +1,177 @@
+"""Reductions by an index in any order, without atomics and without sorting.
+
+Two ways to share the work keep the result independent of the number of threads:
+
+- *Owners.* Each thread scans the whole index and folds the rows of its own range of groups. Every
+  group sees its rows in order, wherever the ranges are cut.
+- *Chunks.* Runs of rows are reduced apart, and merged in order. This suits narrow rows, where the
+  scan is most of the work. The number of chunks depends on the shapes alone.
+"""
+
+from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, share
+from graphtraj.ops.cpu.rows import (
+    DIRECT,
+    MEAN,
+    SUM,
+    Groups,
+    Rows,
+    batch_of_groups,
+    batch_of_rows,
+    divide,
+    fill,
+    fold,
+    prefetch_row,
+    read,
+    stored_row,
+)
+from graphtraj.ops.cpu.simd import Indices, lanes, load, local
+
+_SAMPLES = 128
+_BLOCK = 1024
+_BYTES_AHEAD = 2048
+
+
+@inlined
+def _first_owned(index: Indices, start: int, stop: int, size: int, owner: int, owners: int) -> int:
+    """Where `owner`'s groups begin, so that a sample of a skewed index gives all equal work."""
+    if owner == 0 or owner == owners or start == stop:
+        return size * owner // owners
+    sample = local(index, _SAMPLES)
+    for number in range(_SAMPLES):
+        sample[number] = index[start + (stop - start) * number // _SAMPLES]
+    wanted = (stop - start + size) * owner // owners
+    low, high = 0, size
+    while low < high:
+        middle, below = (low + high) // 2, 0
+        for number in range(_SAMPLES):
+            below += sample[number] < middle
+        if below * (stop - start) // _SAMPLES + middle < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def _clear(
+    reduce: int, winners: int, groups: Groups, first: int, last: int, width: int, nobody: int
+) -> None:
+    fill(groups.values + first * width, (last - first) * width, 0)
+    if winners:
+        fill(groups.winner + first * width, (last - first) * width, nobody)
+    if reduce != SUM:
+        fill(groups.members + first, last - first, 0)
+
+
+@inlined
+def _fold_row(
+    reduce: int, winners: int, reading: int, rows: Rows, row: int, groups: Groups, group: int
+) -> None:
+    first = False
+    if reduce != SUM:
+        first = groups.members[group] == 0
+        groups.members[group] += 1
+    width = rows.width
+    for column in range(0, width, lanes(rows.values)):
+        value = read(reading, rows, row, column)
+        fold(reduce, winners, groups, group * width + column, width - column, value, row, first)
+
+
+@inlined
+def _is_bad(reading: int, rows: Rows, row: int, index: Indices, size: int) -> bool:
+    return outside(index[row], size) or (
+        reading != DIRECT and outside(rows.source[row], rows.stored)
+    )
+
+
+@kernel
+def reduce_unsorted(
+    part: Part,
+    reduce: Constant,
+    winners: Constant,
+    reading: Constant,
+    rows: Rows,
+    groups: Groups,
+    index: Indices,
+    chunks: int,
+    owners: int,
+    clear: bool,
+) -> bool:
+    """Reduce row i into group `index[i]`, in `batches * chunks * owners` parts.
+
+    `groups` has a batch for each chunk of each batch of `rows`. Means of several chunks are left
+    as sums for `merge_chunks`. Without `clear`, sums add to what `groups` holds.
+    """
+    slab, owner = divmod(part.number, owners)
+    batch, chunk = divmod(slab, chunks)
+    rows = batch_of_rows(rows, batch)
+    width = rows.width
+    groups = batch_of_groups(groups, slab, width)
+    start, stop = share(rows.length, chunk, chunks)
+    first = _first_owned(index, start, stop, groups.size, owner, owners)
+    last = _first_owned(index, start, stop, groups.size, owner + 1, owners)
+    if clear:
+        _clear(reduce, winners, groups, first, last, width, rows.length)
+
+    if owners == 1 and width <= lanes(rows.values):
+        for row in range(start, stop):
+            if _is_bad(reading, rows, row, index, groups.size):
+                return False
+            _fold_row(reduce, winners, reading, rows, row, groups, index[row])
+    else:
+        # Listing a block's own rows first takes no branch, and tells what to prefetch.
+        owned = local(index, _BLOCK)
+        distance = max(_BYTES_AHEAD // (4 * max(width, 16)), 2)
+        for block in range(start, stop, _BLOCK):
+            found = 0
+            for row in range(block, min(block + _BLOCK, stop)):
+                if _is_bad(reading, rows, row, index, groups.size):
+                    return False
+                owned[found] = row
+                found += not outside(index[row] - first, last - first)
+            for number in range(found):
+                row, ahead = owned[number], owned[min(number + distance, found - 1)]
+                prefetch_row(rows.values + stored_row(reading, rows, ahead) * width, width)
+                prefetch_row(groups.values + index[ahead] * width, width)
+                if winners:
+                    prefetch_row(groups.winner + index[ahead] * width, width)
+                _fold_row(reduce, winners, reading, rows, row, groups, index[row])
+
+    if reduce == MEAN and chunks == 1:
+        for group in range(first, last):
+            divide(groups.values + group * width, width, groups.members[group])
+    return True
+
+
+@kernel
+def merge_chunks(
+    part: Part,
+    reduce: Constant,
+    winners: Constant,
+    partial: Groups,
+    groups: Groups,
+    chunks: int,
+    width: int,
+    nobody: int,
+) -> bool:
+    """Fold the `chunks` batches of `partial` into `groups`, in order."""
+    first, last = share(groups.size, part.number, part.total)
+    _clear(reduce, winners, groups, first, last, width, nobody)
+    for number in range(chunks):
+        chunk = batch_of_groups(partial, number, width)
+        for group in range(first, last):
+            is_first = False
+            if reduce != SUM:
+                is_first = groups.members[group] == 0
+                groups.members[group] += chunk.members[group]
+            if reduce > MEAN and chunk.members[group] == 0:
+                continue
+            for column in range(0, width, lanes(groups.values)):
+                at, count = group * width + column, width - column
+                winner = load((chunk.winner + at) if winners else local(chunk.winner, 16), count)
+                value = load(chunk.values + at, count)
+                fold(reduce, winners, groups, at, count, value, winner, is_first)
+    if reduce == MEAN:
+        for group in range(first, last):
+            divide(groups.values + group * width, width, groups.members[group])
+    return True

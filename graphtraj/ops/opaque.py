@@ -1,0 +1,29 @@
+"""Lets `torch.compile` call a function that it cannot trace."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import torch
+from torch.compiler import is_compiling
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def opaque(shapes: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Register a function as a custom op. `shapes` takes its arguments and allocates its results.
+
+    Eager calls skip the op, whose dispatch takes longer than a small kernel.
+    """
+
+    def register(function: Function) -> Function:
+        op = torch.library.custom_op(f"graphtraj::{function.__name__}", function, mutates_args=())
+        op.register_fake(shapes)
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            return op(*arguments) if is_compiling() else function(*arguments)
+
+        return cast(Function, call)
+
+    return register

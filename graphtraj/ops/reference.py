@@ -1,0 +1,172 @@
+"""The definition of every primitive, in plain torch: the test oracle, and the path of any device,
+shape or type that has no kernel. Arguments are already normalised by the public functions."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear, pad
+
+from graphtraj.ops.backends import choice
+from graphtraj.ops.checks import checked
+
+
+def _along(vector: Tensor, dim: int, like: Tensor) -> Tensor:
+    """A 1-D `vector` laid along `dim`, so that it broadcasts against `like`."""
+    if vector.dim() != 1:
+        return vector
+    return vector.view([vector.shape[0] if d == dim else 1 for d in range(like.dim())])
+
+
+def _resized(like: Tensor, dim: int, size: int) -> list[int]:
+    return [size if d == dim else length for d, length in enumerate(like.shape)]
+
+
+def _positions(length: int, dim: int, like: Tensor) -> Tensor:
+    return _along(torch.arange(length, device=like.device), dim, like)
+
+
+def index_of_segments(ptr: Tensor, length: int) -> Tensor:
+    """The segment of each of `length` rows. Rows in none get one past the last."""
+    rows = torch.arange(length, device=ptr.device).expand(*ptr.shape[:-1], length).contiguous()
+    return (torch.searchsorted(ptr.contiguous(), rows, right=True) - 1) % ptr.shape[-1]
+
+
+def count_members(index: Tensor, dim: int, size: int, like: Tensor) -> Tensor:
+    """How many rows each group has, shaped to broadcast against the reduction of `like`."""
+    index = _along(index, dim, like)
+    return index.new_zeros(_resized(index, dim, size)).scatter_add(dim, index, torch.ones_like(index))
+
+
+def divide(total: Tensor, members: Tensor) -> Tensor:
+    """A mean from its sum. Integers round down, as in PyG and torch_scatter."""
+    exact = total.is_floating_point() or total.is_complex()
+    mean = total.div(members.clamp(min=1), rounding_mode=None if exact else "floor")
+    return mean.to(total.dtype)
+
+
+def _sum(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
+    if choice.name == "torch_scatter":
+        import torch_scatter
+
+        return torch_scatter.scatter_sum(src, index, dim, dim_size=size)
+    return src.new_zeros(_resized(src, dim, size)).scatter_add(dim, index, src)
+
+
+def _first_extreme(src: Tensor, index: Tensor, dim: int, size: int, reduce: str) -> Tensor:
+    """The first row that holds each group's extreme or NaN, or the row count for an empty group."""
+    # torch_scatter skips NaN and the ends of a type's range, and on CUDA breaks ties at random.
+    if choice.name == "torch_scatter" and src.is_cpu and _within_limits(src):
+        import torch_scatter
+
+        return getattr(torch_scatter, f"scatter_{reduce}")(src, index, dim, dim_size=size)[1]
+    shape, length = _resized(src, dim, size), src.shape[dim]
+    best = src.new_zeros(shape).scatter_reduce(dim, index, src, f"a{reduce}", include_self=False)
+    holds = (src == best.gather(dim, index)) | src.isnan()
+    rows = torch.where(holds, _positions(length, dim, src), length)
+    return index.new_full(shape, length).scatter_reduce(dim, index, rows, "amin")
+
+
+def _within_limits(src: Tensor) -> bool:
+    limits = torch.finfo(src.dtype) if src.is_floating_point() else torch.iinfo(src.dtype)
+    return bool(((src > limits.min) & (src < limits.max)).all())
+
+
+def reduce(
+    src: Tensor, index: Tensor, dim: int, size: int, reduce: str, is_ptr: bool = False
+) -> tuple[Tensor, Tensor | None]:
+    """Reduce `src` along `dim` into `size` groups. Also returns the rows that won a min or max.
+
+    `index` is 1-D, or has the shape of `src`. With `is_ptr` it holds boundaries along its last
+    dimension, which is `dim`.
+    """
+    length = src.shape[dim]
+    if is_ptr:
+        index = index_of_segments(checked(index, length, "ptr"), length)
+        index = index.view(*index.shape, *[1] * (src.dim() - dim - 1)) if index.dim() > 1 else index
+        out, winner = _reduce(src, index, dim, size + 1, reduce)
+        return out.narrow(dim, 0, size).contiguous(), None if winner is None else winner.narrow(dim, 0, size)
+    return _reduce(src, checked(index, size), dim, size, reduce)
+
+
+def _reduce(
+    src: Tensor, index: Tensor, dim: int, size: int, reduce: str
+) -> tuple[Tensor, Tensor | None]:
+    expanded = _along(index, dim, src).expand_as(src)
+    if reduce == "sum":
+        return _sum(src, expanded, dim, size), None
+    if reduce == "mean":
+        return divide(_sum(src, expanded, dim, size), count_members(index, dim, size, src)), None
+    winner = _first_extreme(src.detach(), expanded, dim, size, reduce)
+    # An empty group's winner is the row after the last, so a row of zeros goes there.
+    return pad(src, [0, 0] * (src.dim() - dim - 1) + [0, 1]).gather(dim, winner), winner
+
+
+def spread_rows(
+    values: Tensor,
+    index: Tensor,
+    dim: int,
+    length: int,
+    reduce: str,
+    is_ptr: bool,
+    extra: Tensor | None,
+) -> Tensor:
+    """The adjoint of `reduce`, given as `extra` a mean's group sizes or an extreme's winners."""
+    if extra is not None and reduce != "mean":
+        rows = values.new_zeros(_resized(values, dim, length + 1))
+        return rows.scatter_add(dim, extra.long(), values).narrow(dim, 0, length)
+    if extra is not None:
+        values = divide(values, extra.view(*extra.shape, *[1] * (values.dim() - dim - 1)))
+    if is_ptr:
+        index = index_of_segments(index, length)
+        values = pad(values, [0, 0] * (values.dim() - dim - 1) + [0, 1])
+    return values.index_select(dim, index)
+
+
+def group_total(src: Tensor, index: Tensor, dim: int, size: int, reduction: str) -> Tensor:
+    """For each row, the reduction of its whole group."""
+    total, _ = reduce(src, index, dim, size, reduction)
+    return total.gather(dim, _along(index, dim, src).expand_as(src))
+
+
+def softmax(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
+    """exp(src), divided by its sum over each row's group."""
+    exponential = (src - group_total(src.detach(), index, dim, size, "max")).exp()
+    return exponential / group_total(exponential, index, dim, size, "sum")
+
+
+def gather_scatter(
+    x: Tensor, edge_index: Tensor, weight: Tensor | None, size: int, reduction: str
+) -> Tensor:
+    """Reduce `weight * x[source]` to each edge's target. `x` is [N, C]."""
+    messages = x.index_select(0, checked(edge_index[0], x.shape[0], "edge_index[0]"))
+    if weight is not None:
+        messages = messages * weight.unsqueeze(1)
+    return _reduce(messages, checked(edge_index[1], size, "edge_index[1]"), 0, size, reduction)[0]
+
+
+def sort_rows(index: Tensor, size: int) -> list[Tensor]:
+    """`ptr` [size + 1] and `order` [E], where group g has the rows `order[ptr[g]:ptr[g + 1]]`."""
+    groups, order = checked(index, size).sort(stable=True)
+    return [torch.searchsorted(groups, torch.arange(size + 1, device=index.device)), order]
+
+
+def edge_mlp(terms: list[Tensor], graph: list[Tensor], targets: int, reduction: str) -> Tensor:
+    """relu(outer relu(source_term[j] + target_term[i] + inner [left, right]) + bias) for j -> i.
+
+    `terms` are these seven tensors, in the order of the first line below. `target_term` may have no
+    rows, and is then left out. `graph` is [edge_index] and `reduction` is "" for one row for each
+    edge. Else `graph` is [edge_index, ptr, order], and its edges are reduced to their `targets`.
+    """
+    source_term, target_term, left, right, inner, outer, bias = terms
+    source = checked(graph[0][0], source_term.shape[0], "edge_index[0]")
+    target = checked(graph[0][1], targets, "edge_index[1]")
+    features = torch.cat([left, right], 1)
+    if reduction:
+        _, ptr, order = graph
+        position = torch.arange(order.shape[0], device=order.device)
+        edges = order[(position >= ptr[0]) & (position < ptr[-1])]
+        source, target, features = source[edges], target[edges], features[edges]
+    hidden = source_term.index_select(0, source) + linear(features, inner)
+    if target_term.shape[0]:
+        hidden = hidden + target_term.index_select(0, target)
+    out = linear(hidden.relu(), outer, bias).relu().to(source_term.dtype)
+    return _reduce(out, target, 0, targets, reduction)[0] if reduction else out
