@@ -7,11 +7,14 @@ from importlib.util import find_spec
 
 import torch
 from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.nn import Parameter
 
 _NAMES = ("auto", "reference", "torch_scatter", "numba", "triton")
+_KERNEL_TYPES = (torch.float32, torch.float64)
+_PLAIN_TYPES = (Tensor, Parameter)
 _MOST_ROWS = 2**31 - 1  # the kernels count rows in int32
 
 
@@ -52,18 +55,27 @@ def runs_on_kernels(values: Tensor, index: Tensor) -> bool:
             return False
         if not values.is_cpu:
             raise ValueError(f"the numba backend takes CPU tensors, not {values.device}")
-    if not values.is_cpu or values.dtype not in (torch.float32, torch.float64):
+    if not values.is_cpu or values.dtype not in _KERNEL_TYPES:
         return False
-    if is_compiling():
-        return True
-    # Kernels read memory directly. Tracers, transforms and tensor subclasses would not see that.
+    return is_compiling() or (
+        type(index) is Tensor and 0 < index.numel() <= _MOST_ROWS and _is_plain_memory(values)
+    )
+
+
+def needs_plain_gradient(grad: Tensor) -> bool:
+    """Whether a backward pass must use plain torch, as when it is to be differentiated in turn."""
+    return torch.is_grad_enabled() or not (
+        is_compiling() or (_is_plain_memory(grad) and torch._C._has_storage(grad))
+    )
+
+
+def _is_plain_memory(values: Tensor) -> bool:
+    """Kernels read memory directly. Tracers, transforms and tensor subclasses would not see that."""
     return (
-        type(values) in (Tensor, Parameter)
-        and type(index) is Tensor
+        type(values) in _PLAIN_TYPES
         and values.numel() > 0
-        and 0 < index.numel() <= _MOST_ROWS
         and forward_ad._current_level < 0
-        and not torch._C._are_functorch_transforms_active()
-        and not torch._C._is_tracing()
-        and not torch._C._len_torch_dispatch_stack()
+        and not _are_functorch_transforms_active()
+        and not _is_tracing()
+        and not _len_torch_dispatch_stack()
     )

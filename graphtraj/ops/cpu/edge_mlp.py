@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
+from graphtraj.ops.backends import needs_plain_gradient
 from graphtraj.ops.checks import check_index
 from graphtraj.ops.cpu import edge_tiles
 from graphtraj.ops.cpu.edge_tiles import PER_EDGE, TILE
 from graphtraj.ops.cpu.matmul import PADDING
 from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.rows import DIRECT, REDUCTIONS, SUM
-from graphtraj.ops.cpu.threads import thread_count
+from graphtraj.ops.cpu.simd import REGISTER_BYTES
+from graphtraj.ops.cpu.threads import part_count, thread_count
 from graphtraj.ops.cpu.unsorted import reduce_unsorted
 from graphtraj.ops.opaque import opaque
 
@@ -26,6 +28,10 @@ _SLABS = 32
 
 def _padded(size: int) -> int:
     return -(-size // PADDING) * PADDING
+
+
+def _register_width(dtype: torch.dtype) -> int:
+    return REGISTER_BYTES // dtype.itemsize
 
 
 def _pad(matrix: Tensor, transpose: bool) -> tuple[Tensor, int]:
@@ -81,9 +87,9 @@ def edge_mlp_forward(
     """The result and, for a maximum, the edges that won."""
     job, results = _Job(terms, graph, targets, reduce), _allocate(terms, graph, targets, reduce)
     out = (results[0], results[-1], None, targets)
-    launch = edge_tiles.forward(terms[0].dtype, PADDING, job.reduce)
-    parts = 1 if job.threads == 1 else 8 * job.threads
-    if not launch(job.threads, parts, *job.arguments, *out, job.scratch):
+    dtype = terms[0].dtype
+    launch = edge_tiles.forward(dtype, _register_width(dtype), job.reduce)
+    if not launch(job.threads, part_count(job.threads), *job.arguments, *out, job.scratch):
         job.explain_failure()
     return results
 
@@ -121,7 +127,7 @@ def edge_mlp_backward(
         job.scratch,
     )
 
-    differentiate = edge_tiles.backward(dtype, PADDING, job.reduce)
+    differentiate = edge_tiles.backward(dtype, _register_width(dtype), job.reduce)
     add_rows = reduce_unsorted(dtype, hidden, SUM, False, DIRECT)
     for wave in range(start, stop, _SLABS * _RUN):
         count = min(stop - wave, _SLABS * _RUN)
@@ -135,7 +141,8 @@ def edge_mlp_backward(
     # torch's own sum may split the slabs among threads, which changes the rounding.
     summed = empty(parameters.shape[1], dtype=dtype)
     rows, one_group = (parameters, None, None, slabs, slabs, len(summed)), (summed, None, None, 1)
-    add_rows(1, 1, *rows, *one_group, torch.zeros(slabs, dtype=torch.int64, device="cpu"), 1, 1, True)
+    add_slabs = reduce_unsorted(dtype, len(summed), SUM, False, DIRECT)
+    add_slabs(1, 1, *rows, *one_group, torch.zeros(slabs, dtype=torch.int64, device="cpu"), 1, 1, True)
     grad_inner, grad_outer, grad_bias = summed.split([features * hidden, hidden * channels, channels])
     padded = [
         *grad_nodes,
@@ -165,7 +172,7 @@ class _EdgeMLP(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         saved, (count, targets, reduce) = list(ctx.saved_tensors), ctx.settings
         terms, graph, winner = saved[:7], saved[7:count], saved[count:]
-        if torch.is_grad_enabled():
+        if needs_plain_gradient(grad):
             grads = _differentiable_gradients(grad, terms, graph, targets, reduce)
         else:
             grads = edge_mlp_backward([grad, *winner], terms, graph, targets, reduce)

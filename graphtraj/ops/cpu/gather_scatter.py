@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
+from graphtraj.ops.backends import needs_plain_gradient
 from graphtraj.ops.checks import check_index
 from graphtraj.ops.cpu.kernel import Part, kernel, outside, share
 from graphtraj.ops.cpu.memory import empty
@@ -72,17 +73,18 @@ class _GatherScatter(torch.autograd.Function):
         (nodes, reduce), (source, target) = ctx.settings, edge_index.unbind()
         wants_x, _, wants_weight = ctx.needs_input_grad[:3]
         grad_x = grad_weight = None
+        plain = needs_plain_gradient(grad)
         if reduce in ("min", "max"):
             grad_x, grad_weight = _through_winners(grad, extra[0], x, nodes, source, weight)
             return grad_x, None, grad_weight, None, None
 
         if reduce == "mean":
             grad = grad / extra[0].clamp(min=1).unsqueeze(1)
-        if wants_x and torch.is_grad_enabled():
+        if wants_x and plain:
             grad_x = reference.gather_scatter(grad, edge_index.flip(0), weight, nodes, "sum")
         elif wants_x:
             (grad_x,) = reduce_rows(grad, source, 0, nodes, "sum", False, False, target, weight)
-        if wants_weight and torch.is_grad_enabled():
+        if wants_weight and plain:
             grad_weight = (x[source] * grad[target]).sum(1)
         elif wants_weight:
             grad_weight = dot_ends(x, grad, source, target)

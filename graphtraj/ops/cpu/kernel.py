@@ -20,19 +20,23 @@ import numba
 import torch
 from numba import types
 from numba.extending import intrinsic, register_jitable
+from torch import Tensor
 
 from graphtraj.ops.cpu.simd import REGISTER_BYTES, Counts, Indices, Pointer, Values
 from graphtraj.ops.cpu.threads import run_on_threads
 
 Constant = Annotated[int, "constant"]  # fixed when the kernel is compiled: its branches vanish
+Width = Annotated[int, "width"]  # of a row; constant too, if a row is exactly one vector
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True}
 inlined = register_jitable(forceinline=True, **_OPTIONS)
 outlined = register_jitable(**_OPTIONS)
 
-# A launch is one array of int64: these slots, then the arguments.
-_NEXT_PART, _NEXT_WORKER, _FAILED, _PARTS, _ARGUMENTS = range(5)
+# A launch is one array of int64: these slots, then the arguments, then a counter for each thread.
+_NEXT_WORKER, _FAILED, _THREADS, _PARTS, _COUNTERS, _ARGUMENTS = range(6)
+_COUNTER_SLOTS = 8  # a cache line
 
+_REGISTERS_PER_VECTOR = 4  # at most; wide vectors unroll the loops over columns
 _FLOATS = {torch.float32: types.float32, torch.float64: types.float64}
 
 
@@ -60,10 +64,11 @@ class _Variant(NamedTuple):
     body: Callable[..., bool]
     dtype: torch.dtype
     lanes: int
+    row_is_vector: bool
     constants: tuple[int, ...]
 
     def numba_type(self, annotation: Any) -> types.Type:
-        if annotation in (int, bool, Constant):
+        if annotation in (int, bool, Constant, Width):
             return types.int64
         pointees = {Values: _FLOATS[self.dtype], Indices: types.int64, Counts: types.int32}
         if annotation in pointees:
@@ -103,6 +108,8 @@ def _run_part(typing: Any, name: types.StringLiteral, part: types.Type, launch: 
                 fields = [read(field) for field in annotation.__annotations__.values()]
                 return context.make_tuple(builder, kind, fields)
             slot = context.get_constant(types.int64, next(slots))
+            if annotation == Width and variant.row_is_vector:
+                return context.get_constant(kind, variant.lanes)
             word = builder.load(builder.gep(arguments[2], [slot]))
             if isinstance(kind, Pointer):
                 return builder.inttoptr(word, context.get_value_type(kind))
@@ -121,20 +128,25 @@ def _source_digest() -> str:
 
 
 def _compile(variant: _Variant) -> Any:
-    settings = (_FLOATS[variant.dtype], variant.lanes, *map(int, variant.constants))
+    settings = (_FLOATS[variant.dtype], variant.lanes, *map(int, (variant.row_is_vector, *variant.constants)))
     label = "_".join(map(str, (variant.body.__name__, *settings)))
     # Numba's cache watches only this file and the closure. The digest makes it notice the others.
     name = label + _source_digest()
     _variants[name] = variant
 
     def work(launch: Indices) -> None:
-        worker = _take_ticket(launch + _NEXT_WORKER)
-        while not launch[_FAILED]:
-            number = _take_ticket(launch + _NEXT_PART)
-            if number >= launch[_PARTS]:
-                break
-            if not _run_part(name, Part(number, launch[_PARTS], worker), launch):
-                launch[_FAILED] = 1
+        worker, threads, parts = _take_ticket(launch + _NEXT_WORKER), launch[_THREADS], launch[_PARTS]
+        # A thread first takes its own run of parts, whose data an earlier op has probably left in
+        # its cache, and then helps the others.
+        for turn in range(worker, worker + threads):
+            first, last = share(parts, turn % threads, threads)
+            counter = launch + (launch[_COUNTERS] + turn % threads * _COUNTER_SLOTS)
+            for _ in range(first, last):
+                number = first + _take_ticket(counter)
+                if number >= last or launch[_FAILED]:
+                    break
+                if not _run_part(name, Part(number, parts, worker), launch):
+                    launch[_FAILED] = 1
 
     # One cache file for each variant: processes that compile at once cannot mix up their entries.
     work.__qualname__ = label
@@ -145,39 +157,65 @@ def _compile(variant: _Variant) -> Any:
         return numba.cfunc(signature, error_model="numpy")(work)
 
 
-class Launcher:
-    """One compiled variant of a kernel."""
+class Launch:
+    """A kernel with its sizes filled in. Call it with the tensors that were left open."""
+
+    __slots__ = ("_function", "_open_slots", "_threads", "_words")
+
+    def __init__(self, function: Any, threads: int, parts: int, arguments: tuple[Any, ...]) -> None:
+        self._function, self._threads = function, threads if parts > 1 else 1
+        self._open_slots = [slot for slot, a in enumerate(arguments, _ARGUMENTS) if a is ...]
+        words = [0, 0, self._threads, parts, _ARGUMENTS + len(arguments) + _COUNTER_SLOTS]
+        words += [
+            a if isinstance(a, int) else 0 if a is None or a is ... else a.data_ptr()
+            for a in arguments
+        ]
+        self._words = array("q", words + [0] * _COUNTER_SLOTS * (self._threads + 1))
+
+    def __call__(self, *tensors: Tensor | None) -> bool:
+        """Run every part. False if one of them failed."""
+        words = self._words[:]
+        for slot, tensor in zip(self._open_slots, tensors):  # noqa: B905 (strict is slow)
+            if tensor is not None:
+                words[slot] = tensor.data_ptr()
+        if self._threads == 1:
+            self._function(words.buffer_info()[0])
+        else:
+            run_on_threads(self._function, words.buffer_info()[0], self._threads)
+        return not words[_FAILED]
+
+
+class Compiled:
+    """One variant of a kernel, as machine code."""
 
     def __init__(self, variant: _Variant) -> None:
-        self._compiled = _compile(variant)
-        self._function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._compiled.address)
+        self._code = _compile(variant)
+        self._function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._code.address)
 
-    def __call__(self, threads: int, parts: int, *arguments: Any) -> bool:
-        """Run all `parts` on tensors, ints and None (a null pointer). False if one of them failed.
+    def prepare(self, threads: int, parts: int, *arguments: Any) -> Launch:
+        """Fix the arguments: ints, None (a null pointer), or `...` for a tensor that comes later.
 
         A named tuple in the kernel's signature is passed field by field.
         """
-        words = [0, 0, 0, parts]
-        words += [a if isinstance(a, int) else 0 if a is None else a.data_ptr() for a in arguments]
-        launch = array("q", words)
-        if threads == 1 or parts == 1:
-            self._function(launch.buffer_info()[0])
-        else:
-            run_on_threads(self._function, launch.buffer_info()[0], threads)
-        return not launch[_FAILED]
+        return Launch(self._function, threads, parts, arguments)
+
+    def __call__(self, threads: int, parts: int, *arguments: Any) -> bool:
+        """Run at once, with tensors in place of `...`."""
+        return Launch(self._function, threads, parts, arguments)()
 
 
-_launcher = cache(Launcher)
+_compiled = cache(Compiled)
 
 
-def kernel(body: Callable[..., bool]) -> Callable[..., Launcher]:
-    """Make `body` a kernel: `body(dtype, width, *constants)` then gives the `Launcher` for rows of
+def kernel(body: Callable[..., bool]) -> Callable[..., Compiled]:
+    """Make `body` a kernel. `body(dtype, width, *constants)` then gives its variant for rows of
     `width` elements, which is compiled on first use and cached on disk."""
     inlined(body)
 
     @cache
-    def specialise(dtype: torch.dtype, width: int, *constants: int) -> Launcher:
-        lanes = min(1 << max(width - 1, 0).bit_length(), REGISTER_BYTES // dtype.itemsize)
-        return _launcher(_Variant(body, dtype, lanes, constants))
+    def specialise(dtype: torch.dtype, width: int, *constants: int) -> Compiled:
+        widest = _REGISTERS_PER_VECTOR * REGISTER_BYTES // dtype.itemsize
+        lanes = min(1 << max(width - 1, 0).bit_length(), widest)
+        return _compiled(_Variant(body, dtype, lanes, lanes == width, constants))
 
     return specialise

@@ -21,7 +21,7 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
     Faulting in fresh memory 4 KiB at a time takes longer than any of these kernels needs to fill
     it. NumPy gives the same advice for its own arrays, from the same size on.
     """
-    tensor = torch.empty(*shape, dtype=dtype, device=_CPU)
+    tensor = torch.empty(size=shape, dtype=dtype, device=_CPU)
     # While torch.compile works out shapes, `tensor` is a subclass that has no memory.
     if type(tensor) is Tensor and tensor.nbytes >= 2 * _HUGE_PAGE and _ADVICE is not None:
         skipped = -tensor.data_ptr() % mmap.PAGESIZE

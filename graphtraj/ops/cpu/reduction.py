@@ -1,5 +1,6 @@
 """Scatter, segment and gather-scatter reductions on the CPU: which kernel runs, and the gradients."""
 
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -7,67 +8,120 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
+from graphtraj.ops.backends import needs_plain_gradient
 from graphtraj.ops.checks import check_index, check_ptr
+from graphtraj.ops.cpu.kernel import Launch
 from graphtraj.ops.cpu.memory import empty
-from graphtraj.ops.cpu.rows import DIRECT, GATHERED, MEAN, REDUCTIONS, SUM, WEIGHTED
-from graphtraj.ops.cpu.segments import find_segments, reduce_segments
+from graphtraj.ops.cpu.rows import DIRECT, GATHERED, REDUCTIONS, WEIGHTED
+from graphtraj.ops.cpu.segments import reduce_by_ptr, reduce_by_sorted_index
 from graphtraj.ops.cpu.spread import spread_by_index, spread_by_segment
-from graphtraj.ops.cpu.threads import thread_count
+from graphtraj.ops.cpu.threads import part_count, thread_count
 from graphtraj.ops.cpu.unsorted import merge_chunks, reduce_unsorted
 from graphtraj.ops.opaque import opaque
 
-_WORTH_CHECKING_ORDER = 2048  # rows
-_INDEX_BLOCK = 1 << 14  # rows of an index that stay in the cache between two passes
 _CHUNK_WORK = 1 << 14  # elements
 _MOST_CHUNKS = 16
+_MOST_PARTIAL = 1 << 23  # elements in all chunks; more would not stay in the cache
 _CACHE_LINE = 16  # elements
+_PLANS_KEPT = 1024
 
 
-def _layout(shape: torch.Size, dim: int) -> tuple[int, int, int]:
+def layout(shape: torch.Size, dim: int) -> tuple[int, int, int]:
     """A shape as [batches, rows, width] around `dim`."""
-    if dim == 0 and len(shape) == 2:
-        return 1, shape[0], shape[1]
     return prod(shape[:dim]), shape[dim], prod(shape[dim + 1 :])
 
 
-def _pieces(threads: int, batches: int) -> int:
-    """Several parts for each thread, so that one that is held up does not hold up the rest."""
-    return 1 if threads == 1 else -(-8 * threads // batches)
+def _resized(shape: torch.Size, dim: int, size: int) -> tuple[int, ...]:
+    return (*shape[:dim], size, *shape[dim + 1 :])
 
 
-def _chunk_count(length: int, size: int, width: int) -> int:
-    """Into how many chunks to cut unsorted rows. This must not depend on the number of threads."""
-    rows_per_group = 4 if width <= _CACHE_LINE else 256
-    most = min(length // (rows_per_group * size + 1), length * width // _CHUNK_WORK, _MOST_CHUNKS)
-    return 1 << most.bit_length() - 1 if most else 1
+def _result_shapes(
+    shape: torch.Size, dim: int, size: int, reduce: str, winners: bool
+) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
+    """The shapes of a reduction, and of what its gradient needs."""
+    out = _resized(shape, dim, size)
+    return out, out[: dim + 1] if reduce == "mean" else out if winners else None
 
 
-def _segments_of(index: Tensor, length: int, size: int) -> Tensor | None:
-    """The boundaries of `index`, if it is sorted and in range."""
-    ptr = empty(size + 1, dtype=torch.int64)
-    launch, parts = find_segments(torch.float32, 1), -(-length // _INDEX_BLOCK)
-    return ptr if launch(thread_count(length), parts, index, length, ptr, size) else None
+@lru_cache(_PLANS_KEPT)
+class _Plan:
+    """All of a reduction that its shapes decide. Working it out takes longer than a small kernel."""
+
+    def __init__(
+        self,
+        shape: torch.Size,
+        dtype: torch.dtype,
+        dim: int,
+        size: int,
+        reduce: str,
+        is_ptr: bool,
+        winners: bool,
+        reading: int,
+        edges: int,
+        threads: int,
+    ) -> None:
+        self.batches, stored, self.width = layout(shape, dim)
+        self.length = stored if reading == DIRECT else edges
+        self.size, self.reduce, self.winners, self.dtype = size, reduce, winners, dtype
+        self.out_shape, self.extra_shape = _result_shapes(shape, dim, size, reduce, winners)
+        self.threads = min(threads, thread_count(self.batches * self.length * self.width))
+        self.variant = dtype, self.width, REDUCTIONS[reduce], winners, reading
+        self.operands = (..., ..., ..., self.length, stored, self.width, ..., ..., ..., size, ...)
+        self.chunks = self._chunk_count()
+        pieces = part_count(self.threads, self.batches)
+        in_order = (reduce_by_ptr if is_ptr else reduce_by_sorted_index)(*self.variant)
+        self.in_order = in_order.prepare(self.threads, self.batches * pieces, *self.operands, pieces)
+
+    def _chunk_count(self) -> int:
+        """Into how many chunks to cut unsorted rows. This must not depend on the thread count."""
+        rows_per_group = 4 if self.width <= _CACHE_LINE else 256
+        most = min(
+            self.length // (rows_per_group * self.size + 1),
+            self.length * self.width // _CHUNK_WORK,
+            _MOST_CHUNKS if self.batches == 1 else 1,
+            _MOST_PARTIAL // (self.size * self.width + 1),
+        )
+        return 1 << most.bit_length() - 1 if most else 1
+
+    @cached_property
+    def _any_order(self) -> Launch:
+        slabs = self.batches * self.chunks
+        owners = -(-self.threads // slabs)
+        arguments = (*self.operands, self.chunks, owners, True)
+        return reduce_unsorted(*self.variant).prepare(self.threads, slabs * owners, *arguments)
+
+    @cached_property
+    def _merge(self) -> Launch:
+        threads = min(self.threads, thread_count(self.chunks * self.size * self.width))
+        groups = (..., ..., ..., self.size)
+        arguments = (*groups, *groups, self.chunks, self.width, self.length)
+        return merge_chunks(*self.variant[:-1]).prepare(threads, threads, *arguments)
+
+    def any_order(
+        self, rows: tuple[Tensor | None, ...], out: Tensor, extra: Tensor | None, index: Tensor
+    ) -> bool:
+        members = extra
+        if self.reduce in ("min", "max"):
+            members = empty(self.batches, self.size, dtype=torch.int32)
+        if self.chunks == 1:
+            return self._any_order(*rows, out, extra, members, index)
+        shape = self.chunks, self.size, self.width
+        partial = (
+            empty(*shape, dtype=self.dtype),
+            empty(*shape, dtype=torch.int32) if self.winners else None,
+            None if members is None else empty(*shape[:2], dtype=torch.int32),
+        )
+        return self._any_order(*rows, *partial, index) and self._merge(*partial, out, extra, members)
 
 
-def _allocate(
-    src: Tensor,
-    index: Tensor,
-    dim: int,
-    size: int,
-    reduce: str,
-    is_ptr: bool,
-    winners: bool,
-    *_: Tensor | None,
+def _fake_results(
+    src: Tensor, index: Tensor, dim: int, size: int, reduce: str, is_ptr: bool, winners: bool, *_: Any
 ) -> list[Tensor]:
-    shape = list(src.shape)
-    shape[dim] = size
-    out = empty(*shape, dtype=src.dtype)
-    if reduce == "mean":
-        return [out, empty(*shape[: dim + 1], dtype=torch.int32)]
-    return [out, empty(*shape, dtype=torch.int32)] if winners else [out]
+    out, extra = _result_shapes(src.shape, dim, size, reduce, winners)
+    return [src.new_empty(out), *([] if extra is None else [src.new_empty(extra, dtype=torch.int32)])]
 
 
-@opaque(_allocate)
+@opaque(_fake_results)
 def reduce_rows(
     src: Tensor,
     index: Tensor,
@@ -84,59 +138,42 @@ def reduce_rows(
     With `source`, row i is `src[source[i]]`, times `weight[i]` if there is one. Returns the result,
     then what the gradient needs: the groups' sizes for a mean, or the `winners` of a min or max.
     """
-    src, index = src.contiguous(), index.contiguous()
-    batches, stored, width = _layout(src.shape, dim)
-    length, reading = stored, DIRECT
+    src, index, dtype, reading, edges = src.contiguous(), index.contiguous(), src.dtype, DIRECT, 0
     if source is not None:
-        source, length, reading = source.contiguous(), source.shape[0], GATHERED
+        source, edges, reading = source.contiguous(), source.shape[0], GATHERED
         if weight is not None:
             weight, reading = weight.contiguous(), WEIGHTED
-    results = _allocate(src, index, dim, size, reduce, is_ptr, winners)
-    out, extra, how, dtype = results[0], results[-1], REDUCTIONS[reduce], src.dtype
-    rows, threads = (src, source, weight, length, stored, width), thread_count(batches * length * width)
-
-    ptr = index if is_ptr else None
-    if not is_ptr and length >= _WORTH_CHECKING_ORDER:
-        ptr = _segments_of(index, length, size)
-    if ptr is not None:
-        pieces = _pieces(threads, batches)
-        launch = reduce_segments(dtype, width, how, winners, reading)
-        done = launch(threads, batches * pieces, *rows, out, extra, extra, size, ptr, pieces)
-    else:
-        members = extra if how <= MEAN else empty(batches * size, dtype=torch.int32)
-        groups = partial = (out, extra, members, size)
-        chunks = _chunk_count(length, size, width) if batches == 1 else 1
-        if chunks > 1:
-            partial = (
-                empty(chunks, size, width, dtype=dtype),
-                empty(chunks, size, width, dtype=torch.int32) if winners else extra,
-                empty(chunks, size, dtype=torch.int32) if how != SUM else extra,
-                size,
-            )
-        slabs = batches * chunks
-        owners = -(-threads // slabs)
-        launch = reduce_unsorted(dtype, width, how, winners, reading)
-        done = launch(threads, slabs * owners, *rows, *partial, index, chunks, owners, True)
-        if done and chunks > 1:
-            threads = thread_count(chunks * size * width)
-            merge = merge_chunks(dtype, width, how, winners)
-            merge(threads, threads, *partial, *groups, chunks, width, length)
-
-    if not done:
+    plan = _Plan(src.shape, dtype, dim, size, reduce, is_ptr, winners, reading, edges, thread_count())
+    out = empty(*plan.out_shape, dtype=dtype)
+    extra = None if plan.extra_shape is None else empty(*plan.extra_shape, dtype=torch.int32)
+    # Trying costs nothing: an index in random order fails within a few rows.
+    if not plan.in_order(src, source, weight, out, extra, extra, index) and (
+        is_ptr or not plan.any_order((src, source, weight), out, extra, index)
+    ):
         if source is not None:
-            check_index(source, stored, "edge_index[0]")
-            check_index(index, size, "edge_index[1]")
-        (check_ptr(index, length) if is_ptr else check_index(index, size))
-    return results
+            check_index(source, src.shape[0], "edge_index[0]")
+        _explain_failure(index, plan.length, size, is_ptr, "index" if source is None else "edge_index[1]")
+    return [out] if extra is None else [out, extra]
 
 
-def _allocate_rows(values: Tensor, index: Tensor, dim: int, length: int, *_: Any) -> Tensor:
-    shape = list(values.shape)
-    shape[dim] = length
-    return empty(*shape, dtype=values.dtype)
+def _explain_failure(index: Tensor, length: int, size: int, is_ptr: bool, name: str) -> None:
+    check_ptr(index, length) if is_ptr else check_index(index, size, name)
+    raise RuntimeError(f"{name} changed while it was being read")
 
 
-@opaque(_allocate_rows)
+@lru_cache(_PLANS_KEPT)
+def _plan_spread(
+    shape: torch.Size, dtype: torch.dtype, dim: int, length: int, reduce: str, is_ptr: bool, threads: int
+) -> tuple[tuple[int, ...], Launch]:
+    batches, size, width = layout(shape, dim)
+    threads = min(threads, thread_count(batches * length * width))
+    pieces = part_count(threads, batches)
+    spread = (spread_by_segment if is_ptr else spread_by_index)(dtype, width, REDUCTIONS[reduce])
+    arguments = (..., ..., ..., size, ..., ..., length, width, pieces)
+    return _resized(shape, dim, length), spread.prepare(threads, batches * pieces, *arguments)
+
+
+@opaque(lambda values, _, dim, length, *__: values.new_empty(_resized(values.shape, dim, length)))
 def spread_rows(
     values: Tensor,
     index: Tensor,
@@ -147,17 +184,11 @@ def spread_rows(
     extra: Tensor | None,
 ) -> Tensor:
     """The adjoint of `reduce_rows`, given its second result as `extra`. For sums, `values[index]`."""
-    values, index = values.contiguous(), index.contiguous()
-    batches, size, width = _layout(values.shape, dim)
-    out = _allocate_rows(values, index, dim, length)
-    threads = thread_count(batches * length * width)
-    pieces = _pieces(threads, batches)
-    spread = spread_by_segment if is_ptr else spread_by_index
-    launch = spread(values.dtype, width, REDUCTIONS[reduce])
-    if not launch(
-        threads, batches * pieces, values, extra, extra, size, index, out, length, width, pieces
-    ):
-        (check_ptr(index, length) if is_ptr else check_index(index, size))
+    values, index, dtype = values.contiguous(), index.contiguous(), values.dtype
+    shape, launch = _plan_spread(values.shape, dtype, dim, length, reduce, is_ptr, thread_count())
+    out = empty(*shape, dtype=dtype)
+    if not launch(values, extra, extra, index, out):
+        _explain_failure(index, length, values.shape[dim], is_ptr, "index")
     return out
 
 
@@ -174,8 +205,7 @@ class _Reduce(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *_: Tensor) -> Any:
         index, *extra = ctx.saved_tensors
-        # With gradients on, the caller wants to differentiate this result in turn.
-        spread = reference.spread_rows if torch.is_grad_enabled() else spread_rows
+        spread = reference.spread_rows if needs_plain_gradient(grad) else spread_rows
         return spread(grad, index, *ctx.settings, extra[0] if extra else None), None, None
 
 

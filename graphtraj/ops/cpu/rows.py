@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from graphtraj.ops.cpu.kernel import inlined
+from graphtraj.ops.cpu.kernel import Width, inlined
 from graphtraj.ops.cpu.simd import (
     Counts,
     Indices,
@@ -10,7 +10,6 @@ from graphtraj.ops.cpu.simd import (
     lanes,
     load,
     prefetch,
-    splat,
     store,
     where,
 )
@@ -21,6 +20,8 @@ REDUCTIONS = {"sum": SUM, "mean": MEAN, "min": MIN, "max": MAX}
 # How row i is read: `values[i]`, `values[source[i]]` or `weight[i] * values[source[i]]`.
 DIRECT, GATHERED, WEIGHTED = range(3)
 
+CACHED_ELEMENTS = 1 << 18  # a smaller table stays close to the core, and needs no prefetching
+
 
 class Rows(NamedTuple):
     """`length` rows to reduce, read from `values` of shape [batches, stored, width]."""
@@ -30,7 +31,7 @@ class Rows(NamedTuple):
     weight: Values
     length: int
     stored: int
-    width: int
+    width: Width
 
 
 class Groups(NamedTuple):
@@ -44,10 +45,8 @@ class Groups(NamedTuple):
 
 @inlined
 def batch_of_rows(rows: Rows, batch: int) -> Rows:
-    # One lane means one column. Saying so lets the compiler drop the loops over columns.
-    width = 1 if lanes(rows.values) == 1 else rows.width
-    values = rows.values + batch * rows.stored * width
-    return Rows(values, rows.source, rows.weight, rows.length, rows.stored, width)
+    values = rows.values + batch * rows.stored * rows.width
+    return Rows(values, rows.source, rows.weight, rows.length, rows.stored, rows.width)
 
 
 @inlined
@@ -95,7 +94,19 @@ def fold(
 @inlined
 def fill(values: Any, size: int, scalar: Any) -> None:
     for at in range(0, size, lanes(values)):
-        store(values + at, size - at, splat(values, scalar))
+        store(values + at, size - at, scalar)
+
+
+@inlined
+def clear(
+    members: bool, winners: bool, groups: Groups, first: int, last: int, width: int, nobody: int
+) -> None:
+    """Make the groups from `first` to `last` empty."""
+    fill(groups.values + first * width, (last - first) * width, 0)
+    if winners:
+        fill(groups.winner + first * width, (last - first) * width, nobody)
+    if members:
+        fill(groups.members + first, last - first, 0)
 
 
 @inlined
@@ -112,5 +123,7 @@ def divide(values: Values, size: int, members: int) -> None:
 
 @inlined
 def prefetch_row(values: Any, width: int) -> None:
-    for at in range(0, width, 16):
+    """Ask for the start of a row. The hardware follows on from there."""
+    prefetch(values)
+    for at in range(16, min(width, 256) if lanes(values) >= 16 else 0, 16):
         prefetch(values + at)

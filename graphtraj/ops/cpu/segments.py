@@ -1,54 +1,141 @@
-"""Reductions over consecutive rows. One thread reduces a whole segment, in row order."""
+"""Reductions over consecutive rows. One thread reduces a whole segment, always in the same order."""
+
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, share
 from graphtraj.ops.cpu.rows import (
+    CACHED_ELEMENTS,
     DIRECT,
+    MAX,
     MEAN,
     Groups,
     Rows,
     batch_of_groups,
     batch_of_rows,
-    beats,
+    clear,
     divide,
     fill,
     fold,
     prefetch_row,
     read,
-    stored_row,
 )
-from graphtraj.ops.cpu.simd import Indices, lanes, splat, store, where
+from graphtraj.ops.cpu.simd import (
+    Indices,
+    bits,
+    first_lanes,
+    lanes,
+    largest,
+    load,
+    splat,
+    store,
+    total,
+    where,
+    with_lanes,
+)
 
-_CHECKED_AT_ONCE = 256
 _ROWS_AHEAD = 16
+_STRIP = 16  # rows of a single column that one vector takes
+_SCAN = 32  # rows of an index that are compared at once
+_INFINITY = float("inf")
 
 
-@kernel
-def find_segments(part: Part, index: Indices, length: int, ptr: Indices, size: int) -> bool:
-    """Write the `size + 1` boundaries of a sorted `index`. Fails early if it is not sorted."""
-    start, stop = share(length, part.number, part.total)
-    for block in range(max(start, 1), stop, _CHECKED_AT_ONCE):
-        descents = 0
-        for row in range(block, min(block + _CHECKED_AT_ONCE, stop)):
-            descents += index[row] < index[row - 1]
-        if descents:
+@inlined
+def _can_read(reading: int, rows: Rows, row: int) -> bool:
+    if reading == DIRECT:
+        return True
+    if lanes(rows.values) >= 16 and rows.stored * rows.width > CACHED_ELEMENTS:
+        ahead = rows.source[min(row + _ROWS_AHEAD, rows.length - 1)]
+        prefetch_row(rows.values + ahead * rows.width, min(rows.width, lanes(rows.values)))
+    return not outside(rows.source[row], rows.stored)
+
+
+@inlined
+def _reduce_column(
+    reduce: int, winners: int, rows: Rows, start: int, stop: int, groups: Groups, at: int
+) -> bool:
+    """One column, a strip of rows at a time: a short segment then costs no mispredicted branch."""
+    column, sign = with_lanes(rows.values, _STRIP), 1 if reduce == MAX else -1
+    if reduce <= MEAN:
+        sums = splat(column, 0)
+        for row in range(start, stop, _STRIP):
+            sums = sums + load(column + row, stop - row)
+        mean = splat(rows.values, total(sums)) / (stop - start if reduce == MEAN else 1)
+        store(groups.values + at, 1, mean)
+        return True
+    winner, best = start, rows.values[start] * sign
+    for row in range(start, stop, _STRIP):
+        values = load(column + row, stop - row)
+        if bits(values != values):
             return False
-    if outside(index[max(start - 1, 0)], size) or outside(index[stop - 1], size):
-        return False
-
-    # This part writes the boundaries of the groups that begin in it. Writing once for each row,
-    # then mending the empty groups, avoids a mispredicted branch for each group.
-    previous = index[start - 1] if start else -1
-    last = index[stop - 1] if stop < length else size
-    for group in range(previous + 1, last + 1):
-        ptr[group] = stop
-    for row in range(stop - 1, start - 1, -1):
-        if index[row] > previous:
-            ptr[index[row]] = row
-    boundary = stop
-    for group in range(last, previous, -1):
-        boundary = min(boundary, ptr[group])
-        ptr[group] = boundary
+        values = where(first_lanes(column, min(stop - row, _STRIP)), values * sign, -_INFINITY)
+        highest = largest(values)
+        winner = row + trailing_zeros(bits(values == highest)) if highest > best else winner
+        best = highest if highest > best else best
+    groups.values[at] = rows.values[winner]
+    if winners:
+        groups.winner[at] = winner
     return True
+
+
+@inlined
+def _reduce_in_registers(
+    reduce: int, winners: int, reading: int, rows: Rows, start: int, stop: int, groups: Groups, at: int
+) -> bool:
+    """Rows that fit one vector."""
+    if not _can_read(reading, rows, start):
+        return False
+    result, winner = read(reading, rows, start, 0), splat(groups.winner, start)
+    is_nan = result != result
+    for row in range(start + 1, stop):
+        if not _can_read(reading, rows, row):
+            return False
+        value = read(reading, rows, row, 0)
+        if reduce <= MEAN:
+            result = result + value
+        else:
+            is_nan = is_nan | (value != value)
+            better = value > result if reduce == MAX else value < result
+            result, winner = where(better, value, result), where(better, row, winner)
+    store(groups.values + at, rows.width, result / (stop - start) if reduce == MEAN else result)
+    if winners:
+        store(groups.winner + at, rows.width, winner)
+    return reduce <= MEAN or not bits(is_nan)
+
+
+@inlined
+def _reduce_in_memory(
+    reduce: int, winners: int, reading: int, rows: Rows, start: int, stop: int, groups: Groups, at: int
+) -> bool:
+    """Any rows."""
+    width = rows.width
+    fill(groups.values + at, width, 0)
+    for row in range(start, stop):
+        if not _can_read(reading, rows, row):
+            return False
+        for column in range(0, width, lanes(rows.values)):
+            value = read(reading, rows, row, column)
+            fold(reduce, winners, groups, at + column, width - column, value, row, row == start)
+    if reduce == MEAN:
+        divide(groups.values + at, width, stop - start)
+    return True
+
+
+@inlined
+def _reduce_segment(
+    reduce: int, winners: int, reading: int, rows: Rows, start: int, stop: int, groups: Groups, group: int
+) -> bool:
+    """Reduce one or more rows. The quicker ways give up at a NaN, which the last one handles."""
+    at = group * rows.width
+    if reduce == MEAN:
+        groups.members[group] = stop - start
+    if lanes(rows.values) == 1 and reading == DIRECT:
+        if _reduce_column(reduce, winners, rows, start, stop, groups, at):
+            return True
+    elif rows.width <= lanes(rows.values) and _reduce_in_registers(
+        reduce, winners, reading, rows, start, stop, groups, at
+    ):
+        return True
+    return _reduce_in_memory(reduce, winners, reading, rows, start, stop, groups, at)
 
 
 @inlined
@@ -67,50 +154,8 @@ def first_segment(ptr: Indices, size: int, number: int, total: int) -> int:
     return low
 
 
-@inlined
-def _reduce_in_registers(
-    reduce: int, winners: int, reading: int, rows: Rows, start: int, stop: int, groups: Groups, at: int
-) -> bool:
-    result, winner = splat(rows.values, 0), splat(groups.winner, rows.length)
-    for row in range(start, stop):
-        if reading != DIRECT and outside(rows.source[row], rows.stored):
-            return False
-        value = read(reading, rows, row, 0)
-        if reduce <= MEAN:
-            result = result + value
-        else:
-            replace = beats(reduce, value, result) | (row == start)
-            result, winner = where(replace, value, result), where(replace, row, winner)
-    store(groups.values + at, rows.width, result / max(stop - start, 1) if reduce == MEAN else result)
-    if winners:
-        store(groups.winner + at, rows.width, winner)
-    return True
-
-
-@inlined
-def _reduce_in_memory(
-    reduce: int, winners: int, reading: int, rows: Rows, start: int, stop: int, groups: Groups, at: int
-) -> bool:
-    width = rows.width
-    fill(groups.values + at, width, 0)
-    if winners:
-        fill(groups.winner + at, width, rows.length)
-    for row in range(start, stop):
-        if reading != DIRECT:
-            if outside(rows.source[row], rows.stored):
-                return False
-            ahead = stored_row(reading, rows, min(row + _ROWS_AHEAD, rows.length - 1))
-            prefetch_row(rows.values + ahead * width, width)
-        for column in range(0, width, lanes(rows.values)):
-            value = read(reading, rows, row, column)
-            fold(reduce, winners, groups, at + column, width - column, value, row, row == start)
-    if reduce == MEAN:
-        divide(groups.values + at, width, stop - start)
-    return True
-
-
 @kernel
-def reduce_segments(
+def reduce_by_ptr(
     part: Part,
     reduce: Constant,
     winners: Constant,
@@ -125,15 +170,59 @@ def reduce_segments(
     rows, groups = batch_of_rows(rows, batch), batch_of_groups(groups, batch, rows.width)
     first = first_segment(ptr, groups.size, piece, pieces)
     for group in range(first, first_segment(ptr, groups.size, piece + 1, pieces)):
-        start, stop, at = ptr[group], ptr[group + 1], group * rows.width
+        start, stop = ptr[group], ptr[group + 1]
         if not 0 <= start <= stop <= rows.length:
             return False
-        if rows.width <= lanes(rows.values):
-            done = _reduce_in_registers(reduce, winners, reading, rows, start, stop, groups, at)
-        else:
-            done = _reduce_in_memory(reduce, winners, reading, rows, start, stop, groups, at)
-        if not done:
+        if start == stop:
+            clear(reduce == MEAN, winners, groups, group, group + 1, rows.width, rows.length)
+        elif not _reduce_segment(reduce, winners, reading, rows, start, stop, groups, group):
             return False
-        if reduce == MEAN:
-            groups.members[group] = stop - start
+    return True
+
+
+@inlined
+def _changes(index: Indices, row: int, length: int) -> int:
+    """A bit for each of the next `_SCAN` rows, set where the row is the last of its run."""
+    runs, remaining = with_lanes(index, _SCAN), length - row
+    changed = bits(load(runs + row, remaining) != load(runs + (row + 1), remaining - 1))
+    return changed if remaining > _SCAN else changed | 1 << (remaining - 1)
+
+
+@kernel
+def reduce_by_sorted_index(
+    part: Part,
+    reduce: Constant,
+    winners: Constant,
+    reading: Constant,
+    rows: Rows,
+    groups: Groups,
+    index: Indices,
+    pieces: int,
+) -> bool:
+    """Reduce row i into group `index[i]`. Fails as soon as the index turns out not to be sorted.
+
+    A part takes the runs that begin in its share of the rows, and the empty groups before them.
+    """
+    batch, piece = divmod(part.number, pieces)
+    rows, groups = batch_of_rows(rows, batch), batch_of_groups(groups, batch, rows.width)
+    start, limit = share(rows.length, piece, pieces)
+    done = index[start - 1] if start else -1
+    while 0 < start < limit and index[start] == done:
+        start += 1
+    scanned, ends = start - _SCAN, 0
+    while start < limit:
+        group = index[start]
+        if not -1 <= done < group < groups.size:
+            return False
+        while not ends:
+            scanned += _SCAN
+            ends = _changes(index, scanned, rows.length)
+        stop, ends = scanned + trailing_zeros(ends) + 1, ends & (ends - 1)
+        if group > done + 1:
+            clear(reduce == MEAN, winners, groups, done + 1, group, rows.width, rows.length)
+        if not _reduce_segment(reduce, winners, reading, rows, start, stop, groups, group):
+            return False
+        if stop == rows.length:
+            clear(reduce == MEAN, winners, groups, group + 1, groups.size, rows.width, rows.length)
+        start, done = stop, group
     return True

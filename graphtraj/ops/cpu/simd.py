@@ -168,21 +168,60 @@ def where(_: Any, mask: Vector, chosen: types.Type, other: types.Type) -> Any:
     return vector(mask, chosen, other), emit
 
 
+def _emit_fold(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    while (half := value.type.count // 2) > 0:
+        low, high = (
+            builder.shuffle_vector(value, value, ir.VectorType(_I32, half)(list(lane)))
+            for lane in (range(half), range(half, 2 * half))
+        )
+        value = combine(low, high)
+    return builder.extract_element(value, _I32(0))
+
+
 @intrinsic
 def total(_: Any, vector: Vector) -> Any:
     """The sum of the lanes, added in pairs."""
+    return vector.dtype(vector), lambda _, builder, __, v: _emit_fold(builder, v[0], builder.fadd)
+
+
+@intrinsic
+def largest(_: Any, vector: Vector) -> Any:
+    """The largest of the lanes, if none is NaN."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        value = arguments[0]
-        while (half := value.type.count // 2) > 0:
-            low, high = (
-                builder.shuffle_vector(value, value, ir.VectorType(_I32, half)(list(lane)))
-                for lane in (range(half), range(half, 2 * half))
-            )
-            value = builder.fadd(low, high)
-        return builder.extract_element(value, _I32(0))
+        def larger(left: Any, right: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+        return _emit_fold(builder, arguments[0], larger)
 
     return vector.dtype(vector), emit
+
+
+@intrinsic
+def bits(_: Any, mask: Vector) -> Any:
+    """A mask of up to 64 lanes as an integer, with lane 0 in the lowest bit."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        packed = builder.bitcast(arguments[0], ir.IntType(mask.lanes))
+        return packed if mask.lanes == 64 else builder.zext(packed, _I64)
+
+    return types.int64(mask), emit
+
+
+@intrinsic
+def first_lanes(_: Any, pointer: Pointer, count: types.Type) -> Any:
+    """The mask of the lanes that `load(pointer, count)` reads."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return _first_lanes(builder, arguments[1], pointer.lanes)
+
+    return Vector(types.boolean, pointer.lanes)(pointer, types.int64), emit
+
+
+@intrinsic(prefer_literal=True)
+def with_lanes(_: Any, pointer: Pointer, count: types.IntegerLiteral) -> Any:
+    """The same address, read a constant `count` of lanes at a time."""
+    return Pointer(pointer.dtype, count.literal_value)(pointer, count), lambda *a: a[-1][0]
 
 
 @intrinsic
@@ -229,13 +268,15 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     def emit(builder: Any, left: Any, right: Any) -> Any:
         if isinstance(left.type.element, ir.IntType):
             return builder.icmp_signed(symbol, left, right)
-        return builder.fcmp_ordered(symbol, left, right)
+        compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+        return compare(symbol, left, right)
 
     return emit
 
 
 for _operation, _emit in [
     (operator.add, ir.IRBuilder.fadd),
+    (operator.sub, ir.IRBuilder.fsub),
     (operator.mul, ir.IRBuilder.fmul),
     (operator.truediv, ir.IRBuilder.fdiv),
     (operator.and_, ir.IRBuilder.and_),
@@ -243,8 +284,8 @@ for _operation, _emit in [
     (operator.xor, ir.IRBuilder.xor),
 ]:
     _define(_operation, _emit, compares=False)
-for _operation, _symbol in [(operator.le, "<="), (operator.ge, ">="), (operator.eq, "==")]:
-    _define(_operation, _comparison(_symbol), compares=True)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _define(getattr(operator, _name), _comparison(_symbol), compares=True)
 
 
 @type_callable(operator.add)

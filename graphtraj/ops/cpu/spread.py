@@ -1,9 +1,9 @@
 """The adjoint of a reduction: each row takes its share of its group's value."""
 
-from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, share
+from graphtraj.ops.cpu.kernel import Constant, Part, Width, inlined, kernel, outside, share
 from graphtraj.ops.cpu.rows import MEAN, SUM, Groups, batch_of_groups, fill, prefetch_row
 from graphtraj.ops.cpu.segments import first_segment
-from graphtraj.ops.cpu.simd import Indices, Values, lanes, load, store, where
+from graphtraj.ops.cpu.simd import Indices, Values, lanes, load, splat, store, where
 
 _ROWS_AHEAD = 8
 
@@ -14,7 +14,7 @@ def _spread_row(reduce: int, groups: Groups, group: int, out: Values, row: int, 
         at, count = group * width + column, width - column
         value = load(groups.values + at, count)
         if reduce == MEAN:
-            value = value / groups.members[group]
+            value = value * (splat(out, 1) / groups.members[group])
         elif reduce != SUM:
             value = where(load(groups.winner + at, count) == row, value, 0)
         store(out + (row * width + column), count, value)
@@ -28,18 +28,17 @@ def spread_by_index(
     index: Indices,
     out: Values,
     length: int,
-    width: int,
+    width: Width,
     pieces: int,
 ) -> bool:
     """Fill row i of `out`, of shape [batches, length, width], from group `index[i]`."""
-    width = 1 if lanes(out) == 1 else width
     batch, piece = divmod(part.number, pieces)
     groups, out = batch_of_groups(groups, batch, width), out + batch * length * width
     start, stop = share(length, piece, pieces)
     for row in range(start, stop):
         if outside(index[row], groups.size):
             return False
-        if width >= 16:
+        if lanes(out) >= 16:
             ahead = index[min(row + _ROWS_AHEAD, stop - 1)] * width
             prefetch_row(groups.values + ahead, width)
             if reduce > MEAN:
@@ -56,11 +55,10 @@ def spread_by_segment(
     ptr: Indices,
     out: Values,
     length: int,
-    width: int,
+    width: Width,
     pieces: int,
 ) -> bool:
     """Fill rows `ptr[g]` to `ptr[g + 1]` of `out` from group g, and rows in no segment with 0."""
-    width = 1 if lanes(out) == 1 else width
     batch, piece = divmod(part.number, pieces)
     groups, out = batch_of_groups(groups, batch, width), out + batch * length * width
     if not 0 <= ptr[0] <= ptr[groups.size] <= length:

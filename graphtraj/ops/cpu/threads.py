@@ -16,18 +16,23 @@ if _openmp_parallel is not None:
     _openmp_parallel.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
     _openmp_parallel.restype = None
 
-_IMPORTING_PROCESS = os.getpid()
-
 # Below this many elements, waking other threads costs more than it saves.
 _PARALLEL_WORK = 1 << 15
 
+# OpenMP's workers do not survive a fork, and a child that waits for them hangs.
+_forks: list[bool] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forks.append(True))
 
-def thread_count(work: int) -> int:
+
+def thread_count(work: int = _PARALLEL_WORK) -> int:
     """The threads to use for `work` elements: one, or all of torch's."""
-    # OpenMP's workers do not survive a fork, and a child that waits for them hangs.
-    if work < _PARALLEL_WORK or os.getpid() != _IMPORTING_PROCESS:
-        return 1
-    return torch.get_num_threads()
+    return 1 if work < _PARALLEL_WORK or _forks else torch.get_num_threads()
+
+
+def part_count(threads: int, batches: int = 1) -> int:
+    """Parts for each batch: several to a thread, so that one that is held up delays no other."""
+    return 1 if threads == 1 else -(-8 * threads // batches)
 
 
 def run_on_threads(function: Any, argument: int, threads: int) -> None:

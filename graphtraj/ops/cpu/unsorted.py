@@ -8,8 +8,9 @@ Two ways to share the work keep the result independent of the number of threads:
   scan is most of the work. The number of chunks depends on the shapes alone.
 """
 
-from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, share
+from graphtraj.ops.cpu.kernel import Constant, Part, Width, inlined, kernel, outside, share
 from graphtraj.ops.cpu.rows import (
+    CACHED_ELEMENTS,
     DIRECT,
     MEAN,
     SUM,
@@ -17,18 +18,19 @@ from graphtraj.ops.cpu.rows import (
     Rows,
     batch_of_groups,
     batch_of_rows,
+    clear,
     divide,
-    fill,
     fold,
     prefetch_row,
     read,
     stored_row,
 )
-from graphtraj.ops.cpu.simd import Indices, lanes, load, local
+from graphtraj.ops.cpu.simd import Indices, lanes, load, local, splat
 
 _SAMPLES = 128
 _BLOCK = 1024
-_BYTES_AHEAD = 2048
+_BYTES_AHEAD = 4096
+_NARROW_ROWS_AHEAD = 48
 
 
 @inlined
@@ -53,17 +55,6 @@ def _first_owned(index: Indices, start: int, stop: int, size: int, owner: int, o
 
 
 @inlined
-def _clear(
-    reduce: int, winners: int, groups: Groups, first: int, last: int, width: int, nobody: int
-) -> None:
-    fill(groups.values + first * width, (last - first) * width, 0)
-    if winners:
-        fill(groups.winner + first * width, (last - first) * width, nobody)
-    if reduce != SUM:
-        fill(groups.members + first, last - first, 0)
-
-
-@inlined
 def _fold_row(
     reduce: int, winners: int, reading: int, rows: Rows, row: int, groups: Groups, group: int
 ) -> None:
@@ -75,6 +66,15 @@ def _fold_row(
     for column in range(0, width, lanes(rows.values)):
         value = read(reading, rows, row, column)
         fold(reduce, winners, groups, group * width + column, width - column, value, row, first)
+
+
+@inlined
+def _prefetch_group(reduce: int, winners: int, groups: Groups, group: int, width: int) -> None:
+    prefetch_row(groups.values + group * width, width)
+    if winners:
+        prefetch_row(groups.winner + group * width, width)
+    if reduce != SUM:
+        prefetch_row(groups.members + group, 1)
 
 
 @inlined
@@ -95,12 +95,12 @@ def reduce_unsorted(
     index: Indices,
     chunks: int,
     owners: int,
-    clear: bool,
+    fresh: bool,
 ) -> bool:
     """Reduce row i into group `index[i]`, in `batches * chunks * owners` parts.
 
     `groups` has a batch for each chunk of each batch of `rows`. Means of several chunks are left
-    as sums for `merge_chunks`. Without `clear`, sums add to what `groups` holds.
+    as sums for `merge_chunks`. Unless `fresh`, sums add to what `groups` holds.
     """
     slab, owner = divmod(part.number, owners)
     batch, chunk = divmod(slab, chunks)
@@ -110,11 +110,14 @@ def reduce_unsorted(
     start, stop = share(rows.length, chunk, chunks)
     first = _first_owned(index, start, stop, groups.size, owner, owners)
     last = _first_owned(index, start, stop, groups.size, owner + 1, owners)
-    if clear:
-        _clear(reduce, winners, groups, first, last, width, rows.length)
+    if fresh:
+        clear(reduce != SUM, winners, groups, first, last, width, rows.length)
 
-    if owners == 1 and width <= lanes(rows.values):
+    if owners == 1 and width <= 16:
+        distant = width > 1 and groups.size * width > CACHED_ELEMENTS
         for row in range(start, stop):
+            if distant:
+                _prefetch_group(reduce, winners, groups, index[min(row + _NARROW_ROWS_AHEAD, stop - 1)], width)
             if _is_bad(reading, rows, row, index, groups.size):
                 return False
             _fold_row(reduce, winners, reading, rows, row, groups, index[row])
@@ -132,9 +135,7 @@ def reduce_unsorted(
             for number in range(found):
                 row, ahead = owned[number], owned[min(number + distance, found - 1)]
                 prefetch_row(rows.values + stored_row(reading, rows, ahead) * width, width)
-                prefetch_row(groups.values + index[ahead] * width, width)
-                if winners:
-                    prefetch_row(groups.winner + index[ahead] * width, width)
+                _prefetch_group(reduce, winners, groups, index[ahead], width)
                 _fold_row(reduce, winners, reading, rows, row, groups, index[row])
 
     if reduce == MEAN and chunks == 1:
@@ -151,12 +152,12 @@ def merge_chunks(
     partial: Groups,
     groups: Groups,
     chunks: int,
-    width: int,
+    width: Width,
     nobody: int,
 ) -> bool:
     """Fold the `chunks` batches of `partial` into `groups`, in order."""
     first, last = share(groups.size, part.number, part.total)
-    _clear(reduce, winners, groups, first, last, width, nobody)
+    clear(reduce != SUM, winners, groups, first, last, width, nobody)
     for number in range(chunks):
         chunk = batch_of_groups(partial, number, width)
         for group in range(first, last):
@@ -168,7 +169,7 @@ def merge_chunks(
                 continue
             for column in range(0, width, lanes(groups.values)):
                 at, count = group * width + column, width - column
-                winner = load((chunk.winner + at) if winners else local(chunk.winner, 16), count)
+                winner = load(chunk.winner + at, count) if winners else splat(chunk.winner, 0)
                 value = load(chunk.values + at, count)
                 fold(reduce, winners, groups, at, count, value, winner, is_first)
     if reduce == MEAN:
