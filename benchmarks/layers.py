@@ -1,0 +1,91 @@
+"""The time-aware layer and MPNTrack against plain PyTorch with the same weights, in float32."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from benchmarks import report
+from benchmarks.measure import memory_bandwidth
+from benchmarks.plain_mpntrack import PlainMPNTrack
+from graphtraj.models import MPNTrack
+
+_FRAMES = 15
+
+
+def draw_graph(edges: int, degree: int) -> tuple[Tensor, Tensor]:
+    """Both directions of random links between different frames, shuffled, and the nodes' times."""
+    per_frame = max(edges // (degree * _FRAMES), 1)
+    nodes = per_frame * _FRAMES
+    one = torch.randint(nodes, (edges // 2,))
+    frame = (one // per_frame + torch.randint_like(one, 1, _FRAMES)) % _FRAMES
+    links = torch.stack([one, frame * per_frame + torch.randint_like(one, per_frame)])
+    edge_index = torch.cat([links, links.flip(0)], dim=1)
+    return edge_index[:, torch.randperm(edge_index.shape[1])], torch.arange(nodes) // per_frame
+
+
+def _run(forward: Callable[[], Tensor], parameters: list[Tensor], training: bool) -> list[Tensor]:
+    """The output or, in training, a loss and its gradients."""
+    if not training:
+        with torch.inference_mode():
+            return [forward()]
+    out = forward()
+    loss = binary_cross_entropy_with_logits(out, torch.zeros_like(out))
+    return [loss, *torch.autograd.grad(loss, parameters)]
+
+
+def run_case(
+    case: dict[str, str | int], degree: int, in_channels: int, rounds: int, bandwidth: float
+) -> report.Result:
+    edge_index, time = draw_graph(int(case["edges"]), degree)
+    nodes, edges, training = len(time), edge_index.shape[1], case["pass"] == "training"
+    model = MPNTrack(in_channels, aggr=case["aggr"]).train(training)
+    plain = PlainMPNTrack(model)
+    if case["what"] == "MPNTrack":
+        inputs = torch.randn(nodes, in_channels), edge_index, torch.randn(edges, 6), time
+        steps, parameters = model.num_steps, list(model.parameters())
+        forwards = [partial(network, *inputs, all_steps=training) for network in (model, plain)]
+    else:
+        x, edge_attr = torch.randn(nodes, 32), torch.randn(edges, 32)
+        steps, parameters = 1, list(model.step.parameters())
+        forwards = [
+            partial(lambda: model.step(x, edge_index, edge_attr, time=time)[0]),
+            partial(lambda: plain.step(x, edge_attr, edge_index, plain.sides(edge_index, time))[0]),
+        ]
+    ours, theirs = (partial(_run, forward, parameters, training) for forward in forwards)
+    for found, expected in zip(ours(), theirs(), strict=True):
+        if not (found - expected).norm() <= 2e-3 * expected.norm():
+            raise AssertionError(f"graphtraj and plain PyTorch give different results for {case}")
+    # A step reads two indices and 32 features of each edge, and writes 16.
+    least_bytes = steps * edges * (2 * 8 + 48 * 4) * (2 if training else 1)
+    return report.compare(case, {report.OURS: ours, "plain": theirs}, rounds, least_bytes / bandwidth)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = report.parser(__doc__)
+    add = partial(parser.add_argument, nargs="+")
+    add("--edges", type=int, default=[2_000, 20_000, 60_000, 200_000], help="directed edges")
+    for option, values, meaning in [
+        ("--what", ["MPNTrack", "TimeAwareMetaLayer"], "12 steps with encoders, or one step"),
+        ("--aggr", ["sum", "mean", "max"], "aggregations"),
+        ("--passes", ["inference", "training"], "training is the loss with its gradients"),
+    ]:
+        add(option, choices=values, default=values, help=meaning)
+    parser.add_argument("--degree", type=int, default=40, help="edges that reach a node, on average")
+    parser.add_argument("--in-channels", type=int, default=2048, help="size of a node's input")
+    options = parser.parse_args(arguments)
+    torch.set_num_threads(options.threads)
+    torch.manual_seed(options.seed)
+
+    bandwidth, results = memory_bandwidth(), []
+    for what, passes, aggr, edges in product(options.what, options.passes, options.aggr, options.edges):
+        case = {"what": what, "pass": passes, "aggr": aggr, "edges": edges}
+        results.append(run_case(case, options.degree, options.in_channels, options.rounds, bandwidth))
+    report.write("layers", results, options.out, bandwidth, "edges", ["pass", "what", "aggr", "edges"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""The MLP that the layers share, and when a layer may replace its plain path by a fused one."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import Identity, Module, ReLU
+from torch_geometric.nn import MLP, MessagePassing, aggr
+
+# Edge features, or blocks of them that stand for their concatenation.
+EdgeFeatures = Tensor | Sequence[Tensor]
+
+_REDUCTIONS = {aggr.SumAggregation: "sum", aggr.MeanAggregation: "mean", aggr.MaxAggregation: "max"}
+_MODULE_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_PROPAGATE_HOOKS = tuple(
+    f"_{stage}_forward_{kind}"
+    for stage in ("propagate", "message", "aggregate")
+    for kind in ("pre_hooks", "hooks")
+)
+
+
+def relu_mlp(
+    in_channels: int,
+    hidden_channels: int | Sequence[int],
+    out_channels: int,
+    norm: str | None = None,
+    dropout: float = 0.0,
+    plain_last: bool = False,
+) -> MLP:
+    """Linear layers, each followed by `norm`, a ReLU and dropout; the last too, unless plain."""
+    hidden = [hidden_channels] if isinstance(hidden_channels, int) else list(hidden_channels)
+    # A side of a graph may have a single edge, of which batch norm could take no statistics.
+    options = {"allow_single_element": True} if norm == "batch_norm" else None
+    channels = [in_channels, *hidden, out_channels]
+    return MLP(channels, norm=norm, norm_kwargs=options, dropout=dropout, plain_last=plain_last)
+
+
+def total_channels(*widths: int) -> int:
+    """The width of a concatenation, or -1 (lazy) if that of any part is."""
+    return -1 if min(widths) < 0 else sum(widths)
+
+
+def concatenated(edge_attr: EdgeFeatures) -> Tensor:
+    return edge_attr if isinstance(edge_attr, Tensor) else torch.cat(list(edge_attr), dim=-1)
+
+
+def is_hooked(module: Module) -> bool:
+    """Whether someone watches calls of `module`. A lazy layer does, until its first call."""
+    return any(getattr(module, hooks) for hooks in _MODULE_HOOKS)
+
+
+def is_fusable(mlp: MLP) -> bool:
+    """Whether `ops.edge_mlp` computes all that `mlp` would: two linear layers, each with a ReLU."""
+    return (
+        len(mlp.lins) == 2
+        and type(mlp.act) is ReLU
+        and all(type(norm) is Identity for norm in mlp.norms)
+        and not (mlp.training and any(mlp.dropout))
+        and not any(is_hooked(module) for module in (mlp, mlp.act, *mlp.lins))
+    )
+
+
+def native_reduction(layer: MessagePassing) -> str | None:
+    """The name under which `ops` has the layer's aggregation, if it does."""
+    return None if is_hooked(layer.aggr_module) else _REDUCTIONS.get(type(layer.aggr_module))
+
+
+def must_propagate(layer: MessagePassing) -> bool:
+    """Whether an explainer, a hook or an option needs PyG's own message passing."""
+    return (
+        bool(layer.explain)
+        or layer.flow != "source_to_target"
+        or native_reduction(layer) is None
+        or any(getattr(layer, hooks) for hooks in _PROPAGATE_HOOKS)
+    )
