@@ -10,6 +10,7 @@ from torch import Tensor
 from graphtraj.models.original_weights import read_mlp
 from graphtraj.nn import EdgeUpdate, TimeAwareConv, TimeAwareMetaLayer, split_by_time
 from graphtraj.nn.fusion import relu_mlp
+from graphtraj.nn.linear import WideLinear
 
 Hidden = int | Sequence[int]
 
@@ -92,6 +93,7 @@ class MPNTrack(torch.nn.Module):
         edge_width = edge_channels * (2 if reattach_edges else 1)
         self.cnn = cnn
         self.node_encoder = mlp(in_channels, node_encoder_hidden, node_channels)
+        self.node_encoder.lins[0] = WideLinear(*self.node_encoder.channel_list[:2])
         self.edge_encoder = mlp(edge_dim + (cnn is not None), edge_encoder_hidden, edge_channels)
         self.step = TimeAwareMetaLayer(
             EdgeUpdate(node_width, edge_channels, edge_width, edge_hidden, norm, dropout),
@@ -118,14 +120,13 @@ class MPNTrack(torch.nn.Module):
 
         split, logits = split_by_time(edge_index, time), []
         for remaining in reversed(range(self.num_steps)):
-            nodes, edges, _ = self.step(
-                torch.cat([initial_nodes, nodes], dim=1) if self.reattach_nodes else nodes,
-                edge_index,
-                (initial_edges, edges) if self.reattach_edges else edges,
-                time=time,
-                split=split,
-            )
-            if all_steps and 0 < remaining < self.num_classified_steps:
+            x = torch.cat([initial_nodes, nodes], dim=1) if self.reattach_nodes else nodes
+            blocks = (initial_edges, edges) if self.reattach_edges else edges
+            if remaining == 0:  # nothing would read the nodes' last update
+                edges = self.step.edge_model.on_graph(x, edge_index, blocks)
+                break
+            nodes, edges, _ = self.step(x, edge_index, blocks, time=time, split=split)
+            if all_steps and remaining < self.num_classified_steps:
                 logits.append(self.classifier(edges).squeeze(1))
         last = self.classifier(edges).squeeze(1)
         return torch.stack([*logits, last]) if all_steps else last

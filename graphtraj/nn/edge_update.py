@@ -71,7 +71,7 @@ class EdgeUpdate(torch.nn.Module):
             return self(x.index_select(0, edge_index[0]), x.index_select(0, edge_index[1]), edge_attr)
         first, second = self.mlp.lins
         width = x.shape[1]
-        of_target, of_source, of_edge = first.weight.tensor_split([width, 2 * width], dim=1)
+        of_target, of_source, of_edge = first.weight.split_with_sizes([width, width, first.in_channels - 2 * width], 1)
         source_term, target_term = linear(x, of_source, first.bias), linear(x, of_target)
         return ops.edge_mlp(
             source_term, target_term, edge_index, edge_attr, of_edge, second.weight, second.bias

@@ -150,7 +150,7 @@ class TimeAwareConv(MessagePassing):
     ) -> Tensor:
         (first, second), reduce = mlp.lins, native_reduction(self)
         assert reduce is not None
-        of_source, of_edge = first.weight.tensor_split([x.shape[1]], dim=1)
+        of_source, of_edge = first.weight.split_with_sizes([x.shape[1], first.in_channels - x.shape[1]], 1)
         weights = of_edge, second.weight, second.bias
         source_term = linear(x, of_source, first.bias)
         return ops.edge_mlp(

@@ -9,8 +9,8 @@ from graphtraj.ops import reference
 from graphtraj.ops.backends import needs_plain_gradient
 from graphtraj.ops.checks import check_index
 from graphtraj.ops.cpu import edge_tiles
-from graphtraj.ops.cpu.edge_tiles import PER_EDGE, TILE
-from graphtraj.ops.cpu.matmul import PADDING
+from graphtraj.ops.cpu.edge_tiles import PER_EDGE, RUN, SLABS, Sizes
+from graphtraj.ops.cpu.matmul import padded
 from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.rows import DIRECT, REDUCTIONS, SUM
 from graphtraj.ops.cpu.simd import REGISTER_BYTES
@@ -18,54 +18,36 @@ from graphtraj.ops.cpu.threads import part_count, thread_count
 from graphtraj.ops.cpu.unsorted import reduce_unsorted
 from graphtraj.ops.opaque import opaque
 
-# The backward pass takes the edges in waves of `_SLABS` runs. Each run adds to its own slab of
-# parameter gradients, whichever thread takes it, so the sums do not depend on the thread count.
-_RUN = 10 * TILE
-_SLABS = 32
-
 # `terms`, `graph`, `targets` and `reduce` are as in `reference.edge_mlp` throughout.
 
 
-def _padded(size: int) -> int:
-    return -(-size // PADDING) * PADDING
-
-
-def _register_width(dtype: torch.dtype) -> int:
-    return REGISTER_BYTES // dtype.itemsize
-
-
-def _pad(matrix: Tensor, transpose: bool) -> tuple[Tensor, int]:
-    """A padded copy of `matrix` or of its transpose, as the fields of a `Matrix`."""
-    (rows, columns), (stride, step) = matrix.shape, matrix.stride()
-    if transpose:
-        rows, columns, stride, step = columns, rows, step, stride
-    width = _padded(columns)
-    out = empty(rows, width, dtype=matrix.dtype)
-    edge_tiles.pad(matrix.dtype, PADDING)(1, 1, out, width, matrix, stride, step, rows, columns)
-    return out, width
+def _sizes(terms: list[Tensor]) -> Sizes:
+    _, target_term, left, right, _, outer, _ = terms
+    return Sizes(left.shape[1], right.shape[1], *outer.shape[::-1], target_term.shape[0] > 0)
 
 
 class _Job:
-    """What both kernels take, flattened."""
+    """What both kernels take: contiguous inputs, and the weights laid out in a workspace."""
 
     def __init__(self, terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str) -> None:
-        source_term, target_term, left, right = (term.contiguous() for term in terms[:4])
-        inner, outer, bias = terms[4:]
-        self.edge_index = graph[0].contiguous()
-        self.ptr, order = [part.contiguous() for part in graph[1:]] or (None, None)
-        self.sources, self.targets, self.length = len(source_term), targets, len(left)
-        self.reduce = REDUCTIONS.get(reduce, PER_EDGE)
-        self.has_target_term = target_term.numel() > 0
+        source_term, _, left, _, inner, outer, bias = terms
+        self.edge_index, *sorting = (part.contiguous() for part in graph)
+        self.ptr, order = sorting or (None, None)
+        self.length, self.sources, self.targets = left.shape[0], source_term.shape[0], targets
         channels, hidden = outer.shape
-        self.widths = _padded(inner.shape[1]), _padded(hidden), _padded(channels)
-        self.threads = thread_count(self.length * sum(self.widths))
-        self.scratch = outer.new_zeros(self.threads, TILE, sum(self.widths))
+        self.sizes = _sizes(terms)
+        self.threads = thread_count(self.length * (hidden + channels))
+        one_register = outer.dtype, REGISTER_BYTES // outer.dtype.itemsize
+        self.variant = *one_register, REDUCTIONS.get(reduce, PER_EDGE), *self.sizes
+
+        workspace = empty(edge_tiles.workspace_size(self.sizes, self.threads), dtype=outer.dtype)
+        inner, outer = inner if inner.stride(1) == 1 else inner.contiguous(), outer.contiguous()
+        layers = inner, inner.stride(0), outer, hidden, bias.contiguous()
+        edge_tiles.pack(*one_register, *self.sizes)(1, 1, workspace, *layers)
         self.arguments = (
-            *(*self.edge_index.unbind(), self.ptr, order, self.length),
-            *(source_term, target_term, left, right, self.sources, targets),
-            *(left.shape[1], right.shape[1], self.has_target_term),
-            *(*_pad(inner, transpose=True), *_pad(outer, transpose=True)),
-            *(_pad(bias.unsqueeze(0), transpose=False)[0], 0, hidden, channels),
+            *(self.edge_index, self.ptr, order),
+            *(term.contiguous() for term in terms[:4]),
+            *(self.length, self.sources, targets, workspace),
         )
 
     def explain_failure(self) -> None:
@@ -86,78 +68,76 @@ def edge_mlp_forward(
 ) -> list[Tensor]:
     """The result and, for a maximum, the edges that won."""
     job, results = _Job(terms, graph, targets, reduce), _allocate(terms, graph, targets, reduce)
-    out = (results[0], results[-1], None, targets)
-    dtype = terms[0].dtype
-    launch = edge_tiles.forward(dtype, _register_width(dtype), job.reduce)
-    if not launch(job.threads, part_count(job.threads), *job.arguments, *out, job.scratch):
+    launch, out = edge_tiles.forward(*job.variant), (results[0], results[-1], None, targets)
+    if not launch(job.threads, part_count(job.threads), *job.arguments, *out):
         job.explain_failure()
     return results
 
 
-def _fake_gradients(grad: list[Tensor], terms: list[Tensor], *_: Any) -> list[Tensor]:
-    return [term.new_empty(term.shape) for term in terms]
+def _allocate_gradients(grad: list[Tensor], terms: list[Tensor], *_: Any) -> list[Tensor]:
+    sizes, dtype = _sizes(terms), terms[0].dtype
+    return [
+        *(empty(term.shape[0], padded(sizes.hidden), dtype=dtype).zero_() for term in terms[:2]),
+        *(empty(*block.shape, dtype=dtype) for block in terms[2:4]),
+        empty(1, edge_tiles.slab_size(sizes), dtype=dtype).zero_(),
+    ]
 
 
-@opaque(_fake_gradients)
+@opaque(_allocate_gradients)
 def edge_mlp_backward(
     grad: list[Tensor], terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str
 ) -> list[Tensor]:
-    """The gradient of each term. `grad` is the result's gradient and, for a maximum, the winners."""
-    job, dtype = _Job(terms, graph, targets, reduce), terms[0].dtype
-    source_term, target_term, left, right, inner, outer, bias = terms
-    features, hidden, channels = job.widths
-    start, stop = (0, job.length) if job.ptr is None else (int(job.ptr[0]), int(job.ptr[-1]))
-    if not 0 <= start <= stop <= job.length:
-        job.explain_failure()
-
-    grad_edges = [empty(*block.shape, dtype=dtype) for block in (left, right)]
-    if stop - start < job.length:
-        torch._foreach_zero_(grad_edges)
-    grad_nodes = [outer.new_zeros(len(term), hidden) for term in (source_term, target_term)]
-    slabs = min(-(-(stop - start) // _RUN), _SLABS)
-    parameters = outer.new_zeros(slabs, features * hidden + hidden * channels + channels)
-    grad_hidden = empty(slabs * _RUN, hidden, dtype=dtype)
-    ends = empty(2, slabs * _RUN, dtype=torch.int64).unbind()
-    arguments = (
-        *job.arguments,
-        *(*_pad(inner, transpose=False), *_pad(outer, transpose=False)),
-        *(outer.new_zeros(max(job.widths)), 0),
-        *(grad[0].contiguous(), grad[-1].contiguous(), None, targets),
-        *(*grad_edges, grad_hidden, hidden, *ends, parameters, parameters.shape[1]),
-        job.scratch,
-    )
-
-    differentiate = edge_tiles.backward(dtype, _register_width(dtype), job.reduce)
-    add_rows = reduce_unsorted(dtype, hidden, SUM, False, DIRECT)
-    for wave in range(start, stop, _SLABS * _RUN):
-        count = min(stop - wave, _SLABS * _RUN)
-        if not differentiate(job.threads, -(-count // _RUN), *arguments, wave, wave + count, _RUN):
+    """The padded gradients of the node terms, those of the edge features, and one slab with those
+    of the parameters. `grad` is the result's gradient and, for a maximum, the winners."""
+    job, results = _Job(terms, graph, targets, reduce), _allocate_gradients(grad, terms)
+    *grad_nodes, grad_left, grad_right, grad_parameters = results
+    first, last = 0, job.length
+    if job.ptr is not None:
+        first, last = int(job.ptr[0]), int(job.ptr[-1])
+        if not 0 <= first <= last <= job.length:
             job.explain_failure()
-        rows = (grad_hidden, None, None, count, count, hidden)
-        for grad_term, nodes in zip(grad_nodes[: 1 + job.has_target_term], ends, strict=False):
-            groups = (grad_term, None, None, len(grad_term))
-            add_rows(job.threads, job.threads, *rows, *groups, nodes, 1, job.threads, False)
+        grad_left.zero_(), grad_right.zero_()
 
+    # A wave of runs is small enough for its hidden gradients to be still cached when they are summed.
+    runs, wave = -(-(last - first) // RUN), min(4 * job.threads, SLABS)
+    slabs = grad_parameters.new_zeros(min(runs, SLABS), grad_parameters.shape[1])
+    grad_hidden = grad_left.new_empty(wave * RUN, padded(job.sizes.hidden))
+    ends = [job.edge_index.new_empty(wave * RUN) for _ in range(2)]
+    given = grad[0].contiguous(), grad[-1].contiguous()
+    arguments = (*job.arguments, *given, None, targets, grad_left, grad_right, grad_hidden, *ends, slabs)
+    differentiate = edge_tiles.backward(*job.variant)
+    for run in range(0, runs, wave):
+        if not differentiate(job.threads, min(wave, runs - run), *arguments, first, last, run):
+            job.explain_failure()
+        count = min(wave * RUN, last - first - run * RUN)
+        for side in range(1 + job.sizes.has_target_term):
+            _add_rows(grad_nodes[side], ends[side], grad_hidden, count, job.threads)
     # torch's own sum may split the slabs among threads, which changes the rounding.
-    summed = empty(parameters.shape[1], dtype=dtype)
-    rows, one_group = (parameters, None, None, slabs, slabs, len(summed)), (summed, None, None, 1)
-    add_slabs = reduce_unsorted(dtype, len(summed), SUM, False, DIRECT)
-    add_slabs(1, 1, *rows, *one_group, torch.zeros(slabs, dtype=torch.int64, device="cpu"), 1, 1, True)
-    grad_inner, grad_outer, grad_bias = summed.split([features * hidden, hidden * channels, channels])
-    padded = [
-        *grad_nodes,
-        *grad_edges,
-        grad_inner.view(features, hidden).t(),
-        grad_outer.view(hidden, channels).t(),
-        grad_bias,
+    _add_rows(grad_parameters, ends[0].zero_(), slabs, min(runs, SLABS), 1)
+    return results
+
+
+def _add_rows(total: Tensor, index: Tensor, rows: Tensor, count: int, threads: int) -> None:
+    """`total[index[i]] += rows[i]` for the first `count` rows, in order."""
+    size, width = total.shape
+    launch = reduce_unsorted(total.dtype, width, SUM, False, DIRECT)
+    operands = (rows, None, None, count, count, width), (total, None, None, size)
+    launch(threads, threads, *operands[0], *operands[1], index, 1, threads, False)
+
+
+def _unpadded(gradients: list[Tensor], terms: list[Tensor]) -> list[Tensor]:
+    """The gradient of each term, as views of what `edge_mlp_backward` returns."""
+    *nodes, left, right, slab = gradients
+    sizes, (inner, outer, bias) = _sizes(terms), terms[4:]
+    features, hidden, channels = edge_tiles.widths(sizes)
+    return [
+        *(gradient.narrow(1, 0, sizes.hidden) for gradient in nodes),
+        left,
+        right,
+        slab.as_strided(inner.shape, (1, hidden)),
+        slab.as_strided(outer.shape, (1, channels), features * hidden),
+        slab.as_strided(bias.shape, (1,), (features + channels) * hidden),
     ]
-    return [_unpad(gradient, term.shape) for gradient, term in zip(padded, terms, strict=True)]
-
-
-def _unpad(gradient: Tensor, shape: torch.Size) -> Tensor:
-    if gradient.shape == shape and gradient._base is None:
-        return gradient
-    return gradient.as_strided(shape, gradient.stride()).clone(memory_format=torch.contiguous_format)
 
 
 class _EdgeMLP(torch.autograd.Function):
@@ -176,6 +156,7 @@ class _EdgeMLP(torch.autograd.Function):
             grads = _differentiable_gradients(grad, terms, graph, targets, reduce)
         else:
             grads = edge_mlp_backward([grad, *winner], terms, graph, targets, reduce)
+            grads = _unpadded(grads, terms)
         return None, None, *grads, *[None] * len(graph)
 
 

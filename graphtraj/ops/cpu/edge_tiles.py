@@ -1,6 +1,6 @@
 """Kernels for the two-layer MLP over edges, which work on tiles of edges that stay in the cache.
 
-    hidden = relu(source_term[source] + target_term[target] + features @ inner)
+    hidden = relu(source_term[source] + target_term[target] + [left, right] @ inner)
     output = relu(hidden @ outer + bias)
 
 Nothing of the hidden width is stored for the backward pass: it computes each tile again.
@@ -8,56 +8,74 @@ Nothing of the hidden width is stored for the backward pass: it computes each ti
 
 from typing import NamedTuple
 
-from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outlined, outside, share
-from graphtraj.ops.cpu.matmul import PADDING, Matrix, multiply
-from graphtraj.ops.cpu.rows import MAX, MEAN, Groups, copy, divide, fill, fold, prefetch_row
+from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, share
+from graphtraj.ops.cpu.matmul import PADDING, Matrix, multiply, padded
+from graphtraj.ops.cpu.rows import MAX, MEAN, Groups, clear, copy, divide, fill, fold, prefetch_row
 from graphtraj.ops.cpu.segments import first_segment
 from graphtraj.ops.cpu.simd import Indices, Values, lanes, load, store, where
 
-TILE = 48
+TILE = 32
 PER_EDGE = -1  # in place of a reduction: one output row for each edge
 
+# The backward pass takes the edges in runs. Run r adds to slab r % SLABS of the parameters'
+# gradients, whichever thread takes it, so the sums do not depend on the number of threads.
+RUN = 16 * TILE
+SLABS = 16
 
-class Edges(NamedTuple):
-    """`length` edges. A reduction visits `order[ptr[i]:ptr[i + 1]]` for target i."""
 
-    source: Indices
-    target: Indices
-    ptr: Indices
-    order: Indices
-    length: int
+class Sizes(NamedTuple):
+    """The MLP's widths. Compiling for them unrolls every loop over columns."""
+
+    left: Constant
+    right: Constant
+    hidden: Constant
+    channels: Constant
+    has_target_term: Constant
 
 
 class Inputs(NamedTuple):
-    """The node terms [nodes, hidden], and the edge features in two blocks side by side."""
+    """`length` edges and their terms. A reduction visits `order[ptr[i]:ptr[i + 1]]` for target i."""
 
+    edge_index: Indices
+    ptr: Indices
+    order: Indices
     source_term: Values
     target_term: Values
     left: Values
     right: Values
+    length: int
     sources: int
     targets: int
-    left_width: int
-    right_width: int
-    targets_have_term: bool
 
 
-class Weights(NamedTuple):
-    """Both layers as [in, out], padded with zeros. `bias` is one row."""
+class _Weights(NamedTuple):
+    """Both layers as [in, out] and as [out, in], and two single rows, all padded with zeros."""
 
     inner: Matrix
     outer: Matrix
+    inner_back: Matrix
+    outer_back: Matrix
     bias: Matrix
-    hidden: int
-    channels: int
+    zeros: Matrix
 
 
-class Tile(NamedTuple):
-    """One thread's scratch, `TILE` rows of each."""
-
+class _Tile(NamedTuple):
     features: Matrix
     hidden: Matrix
     output: Matrix
+
+
+@inlined
+def widths(sizes: Sizes) -> tuple[int, int, int]:
+    """The padded widths of an edge's features, hidden layer and output."""
+    return padded(sizes.left + sizes.right), padded(sizes.hidden), padded(sizes.channels)
+
+
+@inlined
+def workspace_size(sizes: Sizes, threads: int) -> int:
+    """Elements for the weights, which come first, and a tile for each thread."""
+    features, hidden, output = widths(sizes)
+    return 2 * hidden * (features + output) + output + (features + hidden + output) * (1 + threads * TILE)
 
 
 @inlined
@@ -66,149 +84,180 @@ def _row(matrix: Matrix, row: int) -> Values:
 
 
 @inlined
-def _rows_from(matrix: Matrix, row: int) -> Matrix:
-    return Matrix(_row(matrix, row), matrix.stride)
+def _weights_in(workspace: Values, sizes: Sizes) -> _Weights:
+    features, hidden, output = widths(sizes)
+    inner = Matrix(workspace, hidden)
+    outer = Matrix(_row(inner, features), output)
+    inner_back = Matrix(_row(outer, hidden), features)
+    outer_back = Matrix(_row(inner_back, hidden), hidden)
+    bias = Matrix(_row(outer_back, output), 0)
+    return _Weights(inner, outer, inner_back, outer_back, bias, Matrix(bias.values + output, 0))
 
 
 @inlined
-def _own_tile(scratch: Values, worker: int, inputs: Inputs, weights: Weights) -> Tile:
-    features = (inputs.left_width + inputs.right_width + PADDING - 1) // PADDING * PADDING
-    hidden, output = weights.inner.stride, weights.outer.stride
-    start = scratch + worker * TILE * (features + hidden + output)
-    return Tile(
-        Matrix(start, features),
-        Matrix(start + TILE * features, hidden),
-        Matrix(start + TILE * (features + hidden), output),
-    )
+def _tile_in(workspace: Values, sizes: Sizes, worker: int) -> _Tile:
+    width, hidden_width, output_width = widths(sizes)
+    features = Matrix(workspace + workspace_size(sizes, worker), width)
+    hidden = Matrix(_row(features, TILE), hidden_width)
+    return _Tile(features, hidden, Matrix(_row(hidden, TILE), output_width))
 
 
 @inlined
-def _edge_at(reduce: int, edges: Edges, position: int) -> int:
-    return position if reduce == PER_EDGE else edges.order[position]
+def _pack_layer(forth: Matrix, back: Matrix, layer: Matrix, outputs: int, inputs: int) -> None:
+    for row in range(outputs):
+        copy(_row(back, row), _row(layer, row), inputs)
+        for column in range(inputs):
+            _row(forth, column)[row] = _row(layer, row)[column]
+
+
+@kernel
+def pack(
+    part: Part, sizes: Sizes, workspace: Values, inner: Matrix, outer: Matrix, bias: Values
+) -> bool:
+    """Lay out the weights, given as [out, in], in `workspace`."""
+    weights = _weights_in(workspace, sizes)
+    fill(workspace, workspace_size(sizes, 0), 0)
+    _pack_layer(weights.inner, weights.inner_back, inner, sizes.hidden, sizes.left + sizes.right)
+    _pack_layer(weights.outer, weights.outer_back, outer, sizes.channels, sizes.hidden)
+    copy(weights.bias.values, bias, sizes.channels)
+    return True
+
+
+@inlined
+def _edge_at(reduce: int, inputs: Inputs, position: int) -> int:
+    return position if reduce == PER_EDGE else inputs.order[position]
+
+
+@inlined
+def _ends(inputs: Inputs, edge: int) -> tuple[int, int]:
+    return inputs.edge_index[edge], inputs.edge_index[inputs.length + edge]
+
+
+@inlined
+def _prefetch_tile(reduce: int, sizes: Sizes, inputs: Inputs, start: int, stop: int) -> None:
+    """Ask for the inputs of the tile from `start`, and for the indices of the one after it."""
+    for position in range(start, min(start + TILE, stop)):
+        edge = _edge_at(reduce, inputs, position)
+        if outside(edge, inputs.length):
+            return
+        source, target = _ends(inputs, edge)
+        prefetch_row(inputs.source_term + source * sizes.hidden, sizes.hidden)
+        if sizes.has_target_term:
+            prefetch_row(inputs.target_term + target * sizes.hidden, sizes.hidden)
+        prefetch_row(inputs.left + edge * sizes.left, sizes.left)
+        if sizes.right:
+            prefetch_row(inputs.right + edge * sizes.right, sizes.right)
+        if reduce != PER_EDGE:
+            later = inputs.edge_index + inputs.order[min(position + TILE, stop - 1)]
+            prefetch_row(later, 1)
+            prefetch_row(later + inputs.length, 1)
 
 
 @inlined
 def _run_tile(
-    reduce: int, edges: Edges, start: int, stop: int, inputs: Inputs, weights: Weights, tile: Tile
+    reduce: int, sizes: Sizes, inputs: Inputs, weights: _Weights, tile: _Tile, start: int, stop: int
 ) -> bool:
     """Fill `tile` for the first edges of the positions from `start` to `stop`."""
-    count, width = min(stop - start, TILE), weights.hidden
-    left, right = inputs.left_width, inputs.right_width
+    count, width = min(stop - start, TILE), sizes.hidden
     for row in range(count):
-        edge = _edge_at(reduce, edges, start + row)
-        if outside(edge, edges.length):
+        edge = _edge_at(reduce, inputs, start + row)
+        if outside(edge, inputs.length):
             return False
-        source, target = edges.source[edge], edges.target[edge]
+        source, target = _ends(inputs, edge)
         if outside(source, inputs.sources) or outside(target, inputs.targets):
             return False
-        copy(_row(tile.features, row), inputs.left + edge * left, left)
-        copy(_row(tile.features, row) + left, inputs.right + edge * right, right)
+        copy(_row(tile.features, row), inputs.left + edge * sizes.left, sizes.left)
+        copy(_row(tile.features, row) + sizes.left, inputs.right + edge * sizes.right, sizes.right)
         for column in range(0, width, lanes(inputs.left)):
             term = load(inputs.source_term + (source * width + column), width - column)
-            if inputs.targets_have_term:
+            if sizes.has_target_term:
                 term = term + load(inputs.target_term + (target * width + column), width - column)
             store(_row(tile.hidden, row) + column, PADDING, term)
-    # The next tile's inputs arrive while this one is multiplied.
-    for position in range(start + count, min(start + 2 * TILE, stop)):
-        edge = _edge_at(reduce, edges, position)
-        prefetch_row(inputs.left + edge * left, left)
-        prefetch_row(inputs.right + edge * right, right)
-        if reduce != PER_EDGE:
-            prefetch_row(edges.source + edge, 1)
-            prefetch_row(edges.target + edge, 1)
-    multiply(tile.hidden, tile.hidden, tile.features, 1, weights.inner, count, left + right, True)
+    _prefetch_tile(reduce, sizes, inputs, start + count, stop)
+    depth = sizes.left + sizes.right
+    multiply(tile.hidden, tile.hidden, tile.features, 1, weights.inner, count, depth, True)
     multiply(tile.output, weights.bias, tile.hidden, 1, weights.outer, count, width, True)
     return True
 
 
 @kernel
 def forward(
-    part: Part,
-    reduce: Constant,
-    edges: Edges,
-    inputs: Inputs,
-    weights: Weights,
-    out: Groups,
-    scratch: Values,
+    part: Part, reduce: Constant, sizes: Sizes, inputs: Inputs, workspace: Values, out: Groups
 ) -> bool:
     """Write each edge's output, or reduce the outputs to their targets, in order."""
-    tile, channels = _own_tile(scratch, part.worker, inputs, weights), weights.channels
-    first = last = 0
+    weights, tile = _weights_in(workspace, sizes), _tile_in(workspace, sizes, part.worker)
+    channels, first, last = sizes.channels, 0, 0
     if reduce == PER_EDGE:
-        start, stop = share(edges.length, part.number, part.total)
+        start, stop = share(inputs.length, part.number, part.total)
     else:
-        first = first_segment(edges.ptr, out.size, part.number, part.total)
-        last = first_segment(edges.ptr, out.size, part.number + 1, part.total)
-        start, stop = edges.ptr[first], edges.ptr[last]
-        if first > last or not 0 <= start <= stop <= edges.length:
+        first = first_segment(inputs.ptr, out.size, part.number, part.total)
+        last = first_segment(inputs.ptr, out.size, part.number + 1, part.total)
+        start, stop = inputs.ptr[first], inputs.ptr[last]
+        if first > last or not 0 <= start <= stop <= inputs.length:
             return False
         # Outputs are not negative, so a maximum can start from 0, which takes no gradient.
-        fill(out.values + first * channels, (last - first) * channels, 0)
-        if reduce == MAX:
-            fill(out.winner + first * channels, (last - first) * channels, edges.length)
+        clear(False, reduce == MAX, out, first, last, channels, inputs.length)
 
     for begin in range(start, stop, TILE):
-        if not _run_tile(reduce, edges, begin, stop, inputs, weights, tile):
+        if not _run_tile(reduce, sizes, inputs, weights, tile, begin, stop):
             return False
         for row in range(min(stop - begin, TILE)):
-            edge = _edge_at(reduce, edges, begin + row)
+            edge, output = _edge_at(reduce, inputs, begin + row), _row(tile.output, row)
             if reduce == PER_EDGE:
-                copy(out.values + edge * channels, _row(tile.output, row), channels)
+                copy(out.values + edge * channels, output, channels)
                 continue
-            target = edges.target[edge]
+            _, target = _ends(inputs, edge)
             if not first <= target < last:
                 return False
-            for column in range(0, channels, lanes(out.values)):
-                value, at = load(_row(tile.output, row) + column, PADDING), target * channels + column
+            for column in range(0, channels, lanes(output)):
+                value, at = load(output + column, PADDING), target * channels + column
                 fold(reduce, reduce == MAX, out, at, channels - column, value, edge, False)
 
     if reduce == MEAN:
         for target in range(first, last):
-            members = edges.ptr[target + 1] - edges.ptr[target]
+            members = inputs.ptr[target + 1] - inputs.ptr[target]
             divide(out.values + target * channels, channels, members)
     return True
-
-
-class Transposes(NamedTuple):
-    """Both layers as [out, in], padded with zeros, and a row of zeros to start products from."""
-
-    inner: Matrix
-    outer: Matrix
-    zeros: Matrix
 
 
 class Gradients(NamedTuple):
     """What the backward pass writes.
 
-    `hidden`, `source` and `target` have `run` rows for each part, to be summed to the nodes
-    afterwards. `parameters` has a slab for each part: inner, outer, then one row of bias.
+    `hidden`, `source` and `target` have `RUN` rows for each part, to be summed to the nodes
+    afterwards. `parameters` has the slabs: inner and outer as [in, out], then the bias.
     """
 
     left: Values
     right: Values
-    hidden: Matrix
+    hidden: Values
     source: Indices
     target: Indices
-    parameters: Matrix
+    parameters: Values
 
 
-@outlined
+@inlined
+def slab_size(sizes: Sizes) -> int:
+    features, hidden, output = widths(sizes)
+    return features * hidden + hidden * output + output
+
+
+@inlined
 def _keep_where_active(gradient: Matrix, activation: Matrix, rows: int) -> None:
     for at in range(0, rows * gradient.stride, lanes(gradient.values)):
-        value = load(gradient.values + at, PADDING)
-        store(gradient.values + at, PADDING, where(load(activation.values + at, PADDING) <= 0, 0, value))
+        inactive = load(activation.values + at, PADDING) <= 0
+        store(gradient.values + at, PADDING, where(inactive, 0, load(gradient.values + at, PADDING)))
 
 
 @inlined
 def _replace_output_by_gradient(
-    reduce: int, edges: Edges, edge: int, grad: Groups, channels: int, output: Values, bias: Values
+    reduce: int, inputs: Inputs, edge: int, grad: Groups, channels: int, output: Values, bias: Values
 ) -> None:
-    group = edge if reduce == PER_EDGE else edges.target[edge]
+    group = edge if reduce == PER_EDGE else _ends(inputs, edge)[1]
     for column in range(0, channels, lanes(output)):
         at, count = group * channels + column, channels - column
         value = load(grad.values + at, count)
         if reduce == MEAN:
-            value = value / (edges.ptr[group + 1] - edges.ptr[group])
+            value = value / (inputs.ptr[group + 1] - inputs.ptr[group])
         elif reduce == MAX:
             value = where(load(grad.winner + at, count) == edge, value, 0)
         value = where(load(output + column, PADDING) <= 0, 0, value)
@@ -216,62 +265,54 @@ def _replace_output_by_gradient(
         store(bias + column, PADDING, load(bias + column, PADDING) + value)
 
 
+@inlined
+def _add_outer_products(total: Matrix, inputs: Matrix, width: int, grad: Matrix, rows: int) -> None:
+    """`total += inputs.T @ grad`: a layer's weight gradient from `rows` edges."""
+    multiply(total, total, Matrix(inputs.values, 1), inputs.stride, grad, width, rows, False)
+
+
 @kernel
 def backward(
     part: Part,
     reduce: Constant,
-    edges: Edges,
+    sizes: Sizes,
     inputs: Inputs,
-    weights: Weights,
-    transposes: Transposes,
+    workspace: Values,
     grad: Groups,
     grads: Gradients,
-    scratch: Values,
-    wave_start: int,
-    wave_stop: int,
-    run: int,
+    first: int,
+    last: int,
+    first_run: int,
 ) -> bool:
-    """Differentiate one `run` of the positions from `wave_start` to `wave_stop`."""
-    tile = _own_tile(scratch, part.worker, inputs, weights)
-    left, right, channels = inputs.left_width, inputs.right_width, weights.channels
-    grad_inner = Matrix(_row(grads.parameters, part.number), tile.hidden.stride)
+    """Differentiate one run of the positions from `first` to `last`, in at most `SLABS` parts."""
+    run = first_run + part.number
+    weights, tile = _weights_in(workspace, sizes), _tile_in(workspace, sizes, part.worker)
+    left, right, hidden, channels, _ = sizes
+    grad_inner = Matrix(grads.parameters + run % SLABS * slab_size(sizes), tile.hidden.stride)
     grad_outer = Matrix(_row(grad_inner, tile.features.stride), tile.output.stride)
     grad_bias = _row(grad_outer, tile.hidden.stride)
-    hidden_transposed, features_transposed = Matrix(tile.hidden.values, 1), Matrix(tile.features.values, 1)
 
-    start = wave_start + part.number * run
-    stop = min(start + run, wave_stop)
+    start = first + run * RUN
+    stop = min(start + RUN, last)
     for begin in range(start, stop, TILE):
-        if not _run_tile(reduce, edges, begin, stop, inputs, weights, tile):
+        if not _run_tile(reduce, sizes, inputs, weights, tile, begin, stop):
             return False
-        count, slot = min(stop - begin, TILE), begin - wave_start
+        count, slot = min(stop - begin, TILE), part.number * RUN + begin - start
         for row in range(count):
-            edge = _edge_at(reduce, edges, begin + row)
-            grads.source[slot + row], grads.target[slot + row] = edges.source[edge], edges.target[edge]
-            output = _row(tile.output, row)
-            _replace_output_by_gradient(reduce, edges, edge, grad, channels, output, grad_bias)
+            edge, output = _edge_at(reduce, inputs, begin + row), _row(tile.output, row)
+            grads.source[slot + row], grads.target[slot + row] = _ends(inputs, edge)
+            _replace_output_by_gradient(reduce, inputs, edge, grad, channels, output, grad_bias)
+            prefetch_row(grads.left + edge * left, left)
 
-        grad_output, grad_hidden, zeros = tile.output, _rows_from(grads.hidden, slot), transposes.zeros
-        multiply(grad_outer, grad_outer, hidden_transposed, tile.hidden.stride, grad_output, weights.hidden, count, False)
-        multiply(grad_hidden, zeros, grad_output, 1, transposes.outer, count, channels, False)
+        grad_hidden = Matrix(grads.hidden + slot * tile.hidden.stride, tile.hidden.stride)
+        _add_outer_products(grad_outer, tile.hidden, hidden, tile.output, count)
+        multiply(grad_hidden, weights.zeros, tile.output, 1, weights.outer_back, count, channels, False)
         _keep_where_active(grad_hidden, tile.hidden, count)
-        multiply(grad_inner, grad_inner, features_transposed, tile.features.stride, grad_hidden, left + right, count, False)
-        multiply(tile.features, zeros, grad_hidden, 1, transposes.inner, count, weights.hidden, False)
+        _add_outer_products(grad_inner, tile.features, left + right, grad_hidden, count)
+        multiply(tile.features, weights.zeros, grad_hidden, 1, weights.inner_back, count, hidden, False)
 
         for row in range(count):
-            edge = _edge_at(reduce, edges, begin + row)
+            edge = _edge_at(reduce, inputs, begin + row)
             copy(grads.left + edge * left, _row(tile.features, row), left)
             copy(grads.right + edge * right, _row(tile.features, row) + left, right)
-    return True
-
-
-@kernel
-def pad(
-    part: Part, out: Matrix, matrix: Matrix, step: int, rows: int, columns: int
-) -> bool:
-    """Copy `matrix`, whose columns are `step` apart, into rows padded with zeros."""
-    fill(out.values, rows * out.stride, 0)
-    for row in range(rows):
-        for column in range(columns):
-            out.values[row * out.stride + column] = matrix.values[row * matrix.stride + column * step]
     return True

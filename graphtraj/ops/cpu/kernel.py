@@ -28,9 +28,8 @@ from graphtraj.ops.cpu.threads import run_on_threads
 Constant = Annotated[int, "constant"]  # fixed when the kernel is compiled: its branches vanish
 Width = Annotated[int, "width"]  # of a row; constant too, if a row is exactly one vector
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True}
-inlined = register_jitable(forceinline=True, **_OPTIONS)
-outlined = register_jitable(**_OPTIONS)
+# Marks a helper of kernels. It stays callable from Python.
+inlined = register_jitable(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True)
 
 # A launch is one array of int64: these slots, then the arguments, then a counter for each thread.
 _NEXT_WORKER, _FAILED, _THREADS, _PARTS, _COUNTERS, _ARGUMENTS = range(6)

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from graphtraj.ops.cpu.kernel import outlined
+from graphtraj.ops.cpu.kernel import inlined
 from graphtraj.ops.cpu.simd import REGISTER_BYTES, Values, emit_call, emit_splat, lanes, mangled
 
 # A block of this many rows by up to three vectors fills the registers with running sums.
@@ -18,6 +18,11 @@ _BLOCK_ROWS = 8 if REGISTER_BYTES == 64 else 4
 
 # Matrices are padded to a multiple of this, which any block of rows and any vector divides.
 PADDING = 16
+
+
+@inlined
+def padded(size: int) -> int:
+    return (size + PADDING - 1) // PADDING * PADDING
 
 
 class Matrix(NamedTuple):
@@ -29,13 +34,13 @@ class Matrix(NamedTuple):
 
 @intrinsic(prefer_literal=True)
 def _multiply_block(
-    _: Any, vectors: Any, out: Any, start: Any, left: Any, step: Any, right: Any, depth: Any, relu: Any
+    _: Any, vectors: Any, column: Any, out: Any, start: Any, left: Any, step: Any, right: Any, depth: Any, relu: Any
 ) -> Any:
     """One block of `multiply`, unrolled so that its sums stay in registers."""
     pointer, count = out[0], vectors.literal_value
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        _, out, start, left, step, right, depth, relu = arguments
+        _, first_column, out, start, left, step, right, depth, relu = arguments
         vector = ir.VectorType(context.get_value_type(pointer.dtype), pointer.lanes)
 
         def address(matrix: Any, row: Any, column: Any) -> Any:
@@ -43,7 +48,7 @@ def _multiply_block(
             return builder.gep(values, [builder.add(builder.mul(row, stride), column)])
 
         def vector_at(matrix: Any, row: Any, number: int) -> Any:
-            first = address(matrix, row, depth.type(number * vector.count))
+            first = address(matrix, row, builder.add(first_column, depth.type(number * vector.count)))
             return builder.bitcast(first, vector.as_pointer())
 
         rows = [depth.type(row) for row in range(_BLOCK_ROWS)]
@@ -72,10 +77,10 @@ def _multiply_block(
                 value = builder.select(builder.fcmp_ordered(">", floor, value), floor, value)
                 builder.store(value, vector_at(out, row, number), align=1)
 
-    return types.void(vectors, out, start, left, types.int64, right, types.int64, types.bool), emit
+    return types.void(vectors, types.int64, out, start, left, types.int64, right, types.int64, types.bool), emit
 
 
-@outlined
+@inlined
 def multiply(
     out: Matrix, start: Matrix, left: Matrix, step: int, right: Matrix, rows: int, depth: int, relu: bool
 ) -> None:
@@ -84,19 +89,19 @@ def multiply(
     `left` is [rows, depth], with its columns `step` apart, so it may be a transpose. `right` is
     [depth, out.stride], and `out.stride` is a multiple of `PADDING`. `start` may be `out`.
     """
-    width, column = lanes(out.values), 0
-    while column < out.stride:
-        remaining = (out.stride - column) // width
-        vectors = 2 if remaining == 4 else min(remaining, 3)
-        factors = Matrix(right.values + column, right.stride)
-        for row in range(0, rows, _BLOCK_ROWS):
-            target = Matrix(out.values + (row * out.stride + column), out.stride)
-            initial = Matrix(start.values + (row * start.stride + column), start.stride)
-            scales = Matrix(left.values + row * left.stride, left.stride)
-            if vectors == 3:
-                _multiply_block(3, target, initial, scales, step, factors, depth, relu)
-            elif vectors == 2:
-                _multiply_block(2, target, initial, scales, step, factors, depth, relu)
-            else:
-                _multiply_block(1, target, initial, scales, step, factors, depth, relu)
-        column += vectors * width
+    # Triples of vectors, then pairs, so that a lone vector, which is slower, is never left over.
+    width = lanes(out.values)
+    vectors = out.stride // width
+    pairs = 0 if vectors == 1 else -vectors % 3
+    first_pair = (vectors - 2 * pairs) * width
+    for row in range(0, rows, _BLOCK_ROWS):
+        target = Matrix(out.values + row * out.stride, out.stride)
+        initial = Matrix(start.values + row * start.stride, start.stride)
+        scales = Matrix(left.values + row * left.stride, left.stride)
+        if vectors == 1:
+            _multiply_block(1, 0, target, initial, scales, step, right, depth, relu)
+            continue
+        for column in range(0, first_pair, 3 * width):
+            _multiply_block(3, column, target, initial, scales, step, right, depth, relu)
+        for column in range(first_pair, out.stride, 2 * width):
+            _multiply_block(2, column, target, initial, scales, step, right, depth, relu)
