@@ -11,7 +11,7 @@ import hashlib
 import inspect
 from array import array
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -126,6 +126,14 @@ def _source_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
+def compile_cached(compiler: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
+    """Apply one of Numba's decorators, with its disk cache if any cache folder is writable."""
+    try:
+        return compiler(cache=True, error_model="numpy", **options)(function)
+    except (RuntimeError, OSError):
+        return compiler(error_model="numpy", **options)(function)
+
+
 def _compile(variant: _Variant) -> Any:
     settings = (_FLOATS[variant.dtype], variant.lanes, *map(int, (variant.row_is_vector, *variant.constants)))
     label = "_".join(map(str, (variant.body.__name__, *settings)))
@@ -149,11 +157,7 @@ def _compile(variant: _Variant) -> Any:
 
     # One cache file for each variant: processes that compile at once cannot mix up their entries.
     work.__qualname__ = label
-    signature = types.void(Pointer(types.int64, 1))
-    try:
-        return numba.cfunc(signature, cache=True, error_model="numpy")(work)
-    except (RuntimeError, OSError):  # no cache folder is writable
-        return numba.cfunc(signature, error_model="numpy")(work)
+    return compile_cached(partial(numba.cfunc, types.void(Pointer(types.int64, 1))), work)
 
 
 class Launch:

@@ -1,0 +1,101 @@
+"""The nearest detections in other frames, without a matrix of all pairs."""
+
+import math
+from functools import partial
+
+import numba
+import numpy as np
+
+from graphtraj.ops.cpu.kernel import compile_cached
+
+# How far apart two boxes are, in box heights, for each second between them and each factor e
+# between their heights. These kept the most true links on MOT17's training halves.
+_PER_SECOND = 0.3
+_PER_LOG_HEIGHT = 2.0
+
+_compiled = partial(compile_cached, numba.njit, nogil=True, fastmath={"reassoc", "contract"})
+
+
+@_compiled
+def nearest_in_other_frames(
+    frame: np.ndarray,
+    geometry: np.ndarray,
+    category: np.ndarray,
+    embedding: np.ndarray,
+    k: int,
+    limits: tuple[float, float, float, float],
+) -> np.ndarray:
+    """Each node's `k` nearest, [N, k], padded with -1.
+
+    Args:
+        frame: [N], sorted. Within a frame, nodes are sorted by x.
+        geometry: The foot point's x and y, the height and its logarithm, [N, 4].
+        category: [N]. Only nodes of one category are neighbours.
+        embedding: [N, D]. With D = 0, nodes are ranked by position, size and time instead.
+        k: How many to keep.
+        limits: Frames a second; the most frames, heights a second, and heights between neighbours.
+    """
+    fps, max_frames, max_speed, max_distance = limits
+    nodes, by_position = len(frame), embedding.shape[1] == 0
+    starts = [0] + [i for i in range(1, nodes) if frame[i] != frame[i - 1]] + [nodes]
+    xs = geometry[:, 0].copy()
+    nearest, distances = np.full((nodes, k), -1), np.empty(k)
+    for own in range(len(starts) - 1):
+        for i in range(starts[own], starts[own + 1]):
+            x, y, height, log_height = geometry[i, 0], geometry[i, 1], geometry[i, 2], geometry[i, 3]
+            distances[:] = np.inf
+            # Visit frames from near to far, so that the k-th distance soon rules out the rest.
+            earlier, later = own - 1, own + 1
+            while earlier >= 0 or later < len(starts) - 1:
+                back = frame[i] - frame[starts[earlier]] if earlier >= 0 else np.inf
+                ahead = frame[starts[later]] - frame[i] if later < len(starts) - 1 else np.inf
+                other = earlier if back <= ahead else later
+                earlier, later = (earlier - 1, later) if back <= ahead else (earlier, later + 1)
+                seconds = min(back, ahead) / fps
+                slack = distances[k - 1] - _PER_SECOND * seconds if by_position else np.inf
+                if min(back, ahead) > max_frames or slack <= 0:
+                    break
+                reach = min(max_speed * seconds, max_distance)
+                first, last = starts[other], starts[other + 1]
+                if last - first > 16 and slack < np.inf:
+                    first += np.searchsorted(xs[first:last], x - slack * height)
+                for j in range(first, last):
+                    if xs[j] > x + slack * height:
+                        break
+                    squared = (xs[j] - x) ** 2 + (geometry[j, 1] - y) ** 2
+                    if category[j] != category[i] or squared > (reach * (height + geometry[j, 2]) / 2) ** 2:
+                        continue
+                    if by_position:
+                        resized = _PER_LOG_HEIGHT * (geometry[j, 3] - log_height)
+                        distance = math.sqrt(squared / height**2 + resized**2) + _PER_SECOND * seconds
+                    else:
+                        distance = 0.0
+                        for column in range(embedding.shape[1]):
+                            distance += (embedding[i, column] - embedding[j, column]) ** 2
+                    place = k
+                    while place > 0 and distance < distances[place - 1]:
+                        place -= 1
+                        if place < k - 1:
+                            distances[place + 1], nearest[i, place + 1] = distances[place], nearest[i, place]
+                    if place < k:
+                        distances[place], nearest[i, place] = distance, j
+    return nearest
+
+
+@_compiled
+def linked_pairs(nearest: np.ndarray, reciprocal: bool) -> np.ndarray:
+    """Each pair once, [2, L], lower node first: where either, or each, is among the other's nearest."""
+    nodes, k = nearest.shape
+    pairs, count = np.empty((2, nodes * k), np.int64), 0
+    for i in range(nodes):
+        for place in range(k):
+            j = nearest[i, place]
+            if j < 0 or (reciprocal and j < i):
+                continue
+            mutual = False
+            for other in range(k):
+                mutual |= nearest[j, other] == i
+            if (mutual and i < j) or not (mutual or reciprocal):
+                pairs[0, count], pairs[1, count] = min(i, j), max(i, j)
+                count += 1
+    return pairs[:, :count]

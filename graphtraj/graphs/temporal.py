@@ -1,0 +1,156 @@
+"""MPNTrack's graph: detections are nodes, and candidate links between frames are edges."""
+
+import math
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.transforms import BaseTransform
+
+from graphtraj.graphs.neighbours import linked_pairs, nearest_in_other_frames
+
+_EMBEDDING_BLOCK = 1 << 20  # elements of embeddings that are gathered at once
+
+
+def _foot_geometry(boxes: Tensor) -> Tensor:
+    """x and y of the foot point, height, and the logarithms of height and width, [N, 5]."""
+    left, top, width, height = boxes.double().unbind(1)
+    return torch.stack([left + width / 2, top + height, height, height.log(), width.log()], dim=1)
+
+
+def link_features(
+    links: Tensor, frame: Tensor, boxes: Tensor, fps: float | Tensor, embedding: Tensor | None = None
+) -> Tensor:
+    """The six features of each link from an earlier box i to a later box j, [L, 6], in float32.
+
+    Seconds between them; the foot point's dx and dy in mean box heights; ln(h_j / h_i);
+    ln(w_j / w_i); and the distance between their embeddings, or 0 without any.
+
+    Args:
+        links: i and j, [2, L].
+        frame: Frame numbers, [N].
+        boxes: Left, top, width and height, [N, 4].
+        fps: Frames a second, as one number or for each link.
+        embedding: Appearance, [N, D].
+    """
+    earlier, later = links
+    geometry = _foot_geometry(boxes)
+    start, end = geometry.index_select(0, earlier), geometry.index_select(0, later)
+    features = torch.zeros(links.shape[1], 6, dtype=torch.float32, device=boxes.device)
+    features[:, 0] = (frame[later] - frame[earlier]) / fps
+    features[:, 1:3] = (end[:, :2] - start[:, :2]) / ((start[:, 2:3] + end[:, 2:3]) / 2)
+    features[:, 3:5] = end[:, 3:] - start[:, 3:]
+    if embedding is not None and links.shape[1]:
+        blocks = links.split(max(_EMBEDDING_BLOCK // embedding.shape[1], 1), dim=1)
+        features[:, 5] = torch.cat([(embedding[i] - embedding[j]).norm(dim=1) for i, j in blocks])
+    return features
+
+
+def flow_labels(edge_index: Tensor, frame: Tensor, identity: Tensor) -> Tensor:
+    """1 for each edge that joins a detection to the nearest of its identity, before or after it,
+    among those it has an edge to; else 0. Identity -1 marks a false detection. [E], float32."""
+    source, target = edge_index
+    forward = frame[source] < frame[target]
+    earlier, later = torch.where(forward, source, target), torch.where(forward, target, source)
+    gap = frame[later] - frame[earlier]
+    same = (identity[source] == identity[target]) & (identity[source] != -1) & (gap > 0)
+    positive = same
+    for end in (earlier, later):
+        least = gap.new_zeros(len(frame)).scatter_reduce(
+            0, end[same], gap[same], "amin", include_self=False
+        )
+        positive = positive & (gap == least[end])
+    return positive.float()
+
+
+class TemporalGraph(BaseTransform):
+    """Links each detection to its nearest ones in other frames, past and future ranked together.
+
+    Reads `frame` [N], `boxes` [N, 4] (left, top, width, height) and `fps`, and if they are there
+    `embedding` [N, D], `category` [N] and `batch`. Nodes may come in any order. Writes `edge_index`
+    [2, 2L], with L links from earlier to later and then their reverses, and `edge_attr` [2L, 6],
+    with the same `link_features` for both directions. With `identity` [N], also writes the
+    `flow_labels` as `edge_label`.
+
+    Args:
+        k: Neighbours of each detection. None keeps every pair that the limits allow.
+        reciprocal: Whether each end of a link must be among the other's nearest, or only one.
+        max_frame_distance: The most frames between the ends of a link.
+        max_speed: The most that a foot point may move, in box heights a second.
+        max_distance: The most that it may move in all, in box heights.
+        rank_by: `"embedding"` ranks neighbours by appearance if there is one, as the paper does.
+            `"position"` always ranks them by foot distance, change of height and time.
+    """
+
+    def __init__(
+        self,
+        k: int | None = 50,
+        reciprocal: bool = True,
+        max_frame_distance: int | None = None,
+        max_speed: float | None = None,
+        max_distance: float | None = None,
+        rank_by: Literal["embedding", "position"] = "embedding",
+    ) -> None:
+        if k is not None and k < 1:
+            raise ValueError(f"k must be at least 1, not {k}")
+        if rank_by not in ("embedding", "position"):
+            raise ValueError(f"rank_by must be 'embedding' or 'position', not {rank_by!r}")
+        self.k, self.reciprocal, self.max_frame_distance = k, reciprocal, max_frame_distance
+        self.max_speed, self.max_distance, self.rank_by = max_speed, max_distance, rank_by
+
+    def forward(self, data: Data) -> Data:
+        frame, boxes, embedding = data.frame, data.boxes, data.get("embedding")
+        self._check(data)
+        batch = torch.zeros_like(frame, dtype=torch.int64) if data.batch is None else data.batch
+        graphs = int(batch.max()) + 1 if len(batch) else 1
+        fps = torch.as_tensor(data.fps, dtype=torch.float64, device=frame.device).flatten().expand(graphs)
+
+        geometry, frames = _foot_geometry(boxes.detach())[:, :4].cpu().numpy(), frame.cpu().numpy()
+        category = np.asarray(torch.as_tensor(data.get("category", batch)).cpu(), dtype=np.int64)
+        appearance = np.empty((len(frames), 0), np.float32)
+        if embedding is not None and self.rank_by == "embedding":
+            appearance = embedding.detach().float().cpu().numpy()
+        order = np.lexsort([*geometry.T[::-1], frames, batch.cpu().numpy()])
+        found = [np.empty((2, 0), np.int64)]
+        for nodes, rate in zip(np.split(order, batch.bincount().cumsum(0)[:-1].tolist()), fps, strict=True):
+            if len(nodes):
+                columns = frames[nodes].astype(np.float64), geometry[nodes], category[nodes], appearance[nodes]
+                found.append(nodes[self._links(*columns, float(rate))])
+
+        links = torch.from_numpy(np.concatenate(found, axis=1)).to(frame.device)
+        features = link_features(links, frame, boxes, fps[batch[links[0]]], embedding)
+        data.num_nodes = len(frames)
+        data.edge_index = torch.cat([links, links.flip(0)], dim=1)
+        data.edge_attr = torch.cat([features, features])
+        data.edge_label = None
+        if "identity" in data:
+            data.edge_label = flow_labels(links, frame, data.identity).repeat(2)
+        return data
+
+    @staticmethod
+    def _check(data: Data) -> None:
+        frame, boxes = data.frame, data.boxes
+        if frame.dim() != 1 or boxes.shape != (len(frame), 4):
+            shapes = f"{list(frame.shape)} and {list(boxes.shape)}"
+            raise ValueError(f"frame and boxes must have shapes [N] and [N, 4], not {shapes}")
+        if not (boxes.isfinite().all() and (boxes[:, 2:] > 0).all() and frame.isfinite().all()):
+            raise ValueError("frames and boxes must be finite, and widths and heights positive")
+        for name in ("embedding", "category", "identity"):
+            if name in data and len(data[name]) != len(frame):
+                raise ValueError(f"{name} has {len(data[name])} rows, but there are {len(frame)} boxes")
+
+    def _links(
+        self, frame: np.ndarray, geometry: np.ndarray, category: np.ndarray, embedding: np.ndarray, fps: float
+    ) -> np.ndarray:
+        given = self.max_frame_distance, self.max_speed, self.max_distance
+        limits = fps, *(math.inf if limit is None else float(limit) for limit in given)
+        within_reach = np.searchsorted(frame, frame + limits[1], "right") - np.searchsorted(frame, frame - limits[1])
+        k = min(self.k or len(frame), int(within_reach.max()))
+        nearest = nearest_in_other_frames(frame, geometry, category, embedding, k, limits)
+        return linked_pairs(nearest, self.reciprocal)
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({settings})"

@@ -1,0 +1,1 @@
+"""What every task shares: errors, files, tables, model files, progress and the training loop."""

@@ -1,0 +1,20 @@
+"""Progress bars, on standard error."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
+
+Item = TypeVar("Item")
+
+
+def with_progress(
+    items: Iterable[Item], description: str | None, total: int | None = None
+) -> Iterable[Item]:
+    """`items`, with a bar if there is a `description` and a terminal to show it on."""
+    console = Console(stderr=True)
+    if description is None or not console.is_terminal:
+        return items
+    return track(items, escape(description), total=total, console=console, transient=True)

@@ -1,0 +1,144 @@
+"""Reads a table of numbers as people save it: any usual separator, with or without a header."""
+
+import csv
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from graphtraj.runtime.errors import InputError
+
+_LINES_INSPECTED = 40
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|[-+]?inf", re.IGNORECASE)
+_SPACES = r"\s+"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells by column number, indexed by their line in the file. `names` is the header, if any, in
+    lower case and with only its letters and digits."""
+
+    path: Path
+    cells: pd.DataFrame
+    names: list[str] | None
+
+    @property
+    def width(self) -> int:
+        return self.cells.shape[1]
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, line {self.cells.index[row]}"
+
+    def find(self, spellings: Sequence[str]) -> int | None:
+        """The column with the first of these names that the header has."""
+        names = self.names or []
+        name = next((name for name in spellings if name in names), None)
+        if names.count(name or "?") > 1:
+            raise InputError(f"{self.path}: the header has more than one column called {name}")
+        return None if name is None else names.index(name)
+
+    def numbers(self, columns: Sequence[int], meanings: Sequence[str]) -> np.ndarray:
+        """These columns as finite floats, [rows, columns]. `meanings` name them in errors."""
+        values = np.empty((len(self.cells), len(columns)))
+        comma_at, has_points = None, False
+        for number, column in enumerate(columns):
+            cells = self.cells[column]
+            if pd.api.types.is_numeric_dtype(cells):
+                values[:, number] = cells
+                has_points |= bool((values[:, number] % 1 > 0).any())
+            else:
+                text = cells.astype(str).str.strip()
+                values[:, number] = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+                has_points |= bool(text.str.contains(".", regex=False).any())
+                if len(rows := np.flatnonzero(text.str.contains(",", regex=False))):
+                    comma_at = rows[0], column
+        if len(bad := np.argwhere(~np.isfinite(values))):
+            row, number = bad[0]
+            cell = self.cells[columns[number]].iloc[row]
+            problem = "is missing" if pd.isna(cell) else f"is {str(cell)[:40]!r}, not a finite number"
+            raise InputError(f"{self.place(row)}: {meanings[number]} {problem}")
+        if comma_at is not None and has_points:
+            row, column = comma_at
+            raise InputError(
+                f"{self.place(row)}: {self.cells[column].iloc[row]!r} has a comma, and other numbers "
+                "have points. Save the file with one decimal mark and no thousands separator"
+            )
+        return values
+
+
+def _separator(line: str) -> str:
+    for separator in ";\t|":
+        if separator in line.strip():
+            return separator
+    words = line.split()
+    spaced = len(words) > 1 and all(_NUMBER.fullmatch(word) for word in words)
+    return "," if "," in line and not spaced else _SPACES
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == _SPACES:
+        return line.split()
+    fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [field.strip() for field in fields]
+
+
+def _is_data(fields: list[str]) -> bool:
+    """Several numbers, so that a row with one bad cell is reported and not taken for a title."""
+    return sum(bool(_NUMBER.fullmatch(field)) for field in fields) >= 3
+
+
+def read_table(path: Path) -> Table:
+    """Lines above the first row of numbers are a title, except for one that names the columns."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = [line.rstrip("\n") for line in islice(file, _LINES_INSPECTED)]
+    if any("\0" in line for line in lines):
+        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8")
+    rows = [line for line in lines if _is_data(_split(line, _separator(line)))]
+    filled = [line for line in lines if re.search(r"\w", line)]
+    if not filled and len(lines) < _LINES_INSPECTED:
+        return Table(path, pd.DataFrame(), None)
+
+    separator = _separator(max(rows, key=len) if rows else (filled or lines)[-1])
+    fields = [_split(line.lstrip("#%"), separator) for line in lines]
+    commented = [line.startswith(("#", "%")) for line in lines]
+    data = [n for n, row in enumerate(fields) if _is_data(row) and not commented[n]]
+    first = data[0] if data else len(lines)
+    header = next((row for row in reversed(fields[:first]) if sum(map(bool, row)) > 3), None)
+    if not data and (header is None or len(filled) > 1):
+        raise InputError(f"{path}: found no row of numbers in the first {len(lines)} lines")
+    width = max(len(row) for row in [header or [], *(fields[n] for n in data)])
+    names = None if header is None else [re.sub(r"[\W_]", "", name.lower()) for name in header]
+    return Table(path, _read_cells(path, separator, first, width, names is not None), names)
+
+
+def _read_cells(path: Path, separator: str, skipped: int, width: int, named: bool) -> pd.DataFrame:
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            cells = pd.read_csv(
+                path,
+                sep=separator,
+                names=range(width),
+                skiprows=skipped,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=[""],
+                encoding="utf-8-sig",
+                encoding_errors="replace",
+                float_precision="round_trip",
+                compression=None,
+            )
+    except pd.errors.ParserError as error:
+        raise InputError(f"{path}: {str(error).strip().rpartition('error: ')[2]}") from None
+    cells.index += skipped + 1
+    cells = cells.dropna(how="all")
+    while not named and cells.shape[1] and cells.iloc[:, -1].isna().all():  # trailing separators
+        cells = cells.iloc[:, :-1]
+    return cells

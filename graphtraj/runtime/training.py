@@ -1,0 +1,138 @@
+"""The training loop that every task shares: Lightning, set up to resume and to keep the best epoch."""
+
+import logging
+import math
+import pickle
+import sys
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+from lightning.pytorch.callbacks import RichProgressBar
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
+from rich.console import Console
+from torch import Tensor
+
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.files import atomic_path
+from graphtraj.runtime.model_files import describe, read_description
+
+_HEADER = "graphtraj"
+
+
+def checkpoint_path(model_path: Path) -> Path:
+    """Where the run that will write `model_path` keeps its state."""
+    return model_path.with_name(model_path.name + ".ckpt")
+
+
+class _EndOfEpoch(lightning.Callback):
+    """Remembers the weights with the lowest `validation_loss`, and writes the checkpoint."""
+
+    def __init__(self, checkpoint: Path | None, header: str, verbose: bool) -> None:
+        self.checkpoint, self.header, self.verbose = checkpoint, header, verbose
+        self.best_loss = math.inf
+        self.best_weights: dict[str, Tensor] = {}
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
+        losses = {name: float(value) for name, value in trainer.callback_metrics.items()}
+        weights = module.state_dict()
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            trainer.should_stop = True
+            return
+        # Without validation, every epoch replaces the one before.
+        loss = losses.get("validation_loss", -trainer.current_epoch)
+        if loss < self.best_loss:
+            self.best_loss = loss
+            self.best_weights = {name: tensor.detach().clone() for name, tensor in weights.items()}
+        if self.verbose:
+            figures = ", ".join(f"{name.replace('_', ' ')} {value:.4f}" for name, value in losses.items())
+            print(f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}: {figures}", file=sys.stderr)
+        if self.checkpoint is not None:
+            with atomic_path(self.checkpoint) as scratch:
+                trainer.save_checkpoint(scratch, weights_only=False)
+
+    def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint[_HEADER] = self.header
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best_loss": self.best_loss, "best_weights": self.best_weights}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.best_loss, self.best_weights = state_dict["best_loss"], state_dict["best_weights"]
+
+    @property
+    def state_key(self) -> str:
+        return "best_epoch"  # stored in checkpoints, so it must not follow the class's name
+
+
+def _check_resumable(checkpoint: Path, task: str, header: str) -> None:
+    try:
+        stored = torch.load(checkpoint, map_location="cpu", weights_only=True)[_HEADER]
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, TypeError):
+        raise InputError(f"{checkpoint} is damaged, or is not a graphtraj checkpoint") from None
+    before, now = (read_description(checkpoint, text, task) for text in (stored, header))
+    if changed := [name for name, value in before.items() if now.get(name, value) != value]:
+        raise InputError(
+            f"{checkpoint} is from a run with different {', '.join(changed)}. "
+            "Repeat that run's command, or delete the checkpoint to start afresh"
+        )
+
+
+def fit(
+    module: lightning.LightningModule,
+    task: str,
+    run: Mapping[str, Any],
+    epochs: int,
+    checkpoint: Path | None,
+    resume: bool,
+    progress: bool,
+) -> None:
+    """Train `module`, and leave it with the weights of its best epoch.
+
+    Args:
+        module: Has its own data loaders, and may log `validation_loss`.
+        task: Such as "track".
+        run: What identifies the run, as JSON values. Resuming checks that it is unchanged.
+        epochs: How many in all.
+        checkpoint: A file to write after every epoch.
+        resume: Whether to go on from that file, if it exists.
+        progress: Whether to show a bar, and a line for each epoch.
+    """
+    header, start = describe(task, run), None
+    if checkpoint is not None and checkpoint.exists():
+        if not resume:
+            raise InputError(f"{checkpoint} holds an unfinished run: add --resume, or delete it")
+        _check_resumable(checkpoint, task, header)
+        start = checkpoint
+    end_of_epoch = _EndOfEpoch(checkpoint, header, progress)
+    callbacks: list[lightning.Callback] = [end_of_epoch]
+    if bar := progress and Console(stderr=True).is_terminal:
+        callbacks.append(RichProgressBar(console_kwargs={"stderr": True}))
+
+    # Lightning's banners and tuning tips are about choices that our users cannot make.
+    logger = logging.getLogger("lightning.pytorch")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore", category=PossibleUserWarning):
+            warnings.filterwarnings("ignore", category=FutureWarning, module="lightning")
+            lightning.Trainer(
+                accelerator="cpu",
+                max_epochs=epochs,
+                callbacks=callbacks,
+                logger=False,
+                enable_checkpointing=False,
+                enable_model_summary=False,
+                enable_progress_bar=bar,
+                gradient_clip_val=1.0,
+                num_sanity_val_steps=0,
+                reload_dataloaders_every_n_epochs=1,
+            ).fit(module, ckpt_path=start, weights_only=True)
+    finally:
+        logger.setLevel(level)
+    if not end_of_epoch.best_weights:
+        raise InputError("training diverged in its first epoch; lower the learning rate")
+    module.load_state_dict(end_of_epoch.best_weights)

@@ -1,0 +1,23 @@
+"""Multiple-object tracking: from a detector's boxes to tracks."""
+
+from graphtraj.tracking.folders import read_videos
+from graphtraj.tracking.io import read_detections, read_labels, read_tracks, write_tracks
+from graphtraj.tracking.records import Detections, Labels, Tracks, Video
+from graphtraj.tracking.settings import Settings
+from graphtraj.tracking.simulation import simulate_crowd
+from graphtraj.tracking.tracker import Tracker
+
+__all__ = [
+    "Detections",
+    "Labels",
+    "Settings",
+    "Tracker",
+    "Tracks",
+    "Video",
+    "read_detections",
+    "read_labels",
+    "read_tracks",
+    "read_videos",
+    "simulate_crowd",
+    "write_tracks",
+]

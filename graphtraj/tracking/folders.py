@@ -1,0 +1,100 @@
+"""Finds and reads sequences in MOTChallenge's layout: det/det.txt, gt/gt.txt and seqinfo.ini."""
+
+import configparser
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from graphtraj.runtime.errors import InputError
+from graphtraj.tracking.io import read_detections, read_labels
+from graphtraj.tracking.records import Video
+from graphtraj.tracking.validation import BoxFormat, check_fps
+
+DEFAULT_FPS = 30.0
+
+
+@dataclass(frozen=True)
+class SequenceFolder:
+    """A folder with detections, labels or both."""
+
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path.name not in ("", "..") else self.path.resolve().name
+
+    @property
+    def detections(self) -> Path:
+        """det/det.npy, which can hold embeddings compactly, or else det/det.txt."""
+        array = self.path / "det" / "det.npy"
+        return array if array.is_file() else array.with_suffix(".txt")
+
+    @property
+    def labels(self) -> Path:
+        return self.path / "gt" / "gt.txt"
+
+    @property
+    def info(self) -> Path:
+        return self.path / "seqinfo.ini"
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.detections, self.detections.with_suffix(".txt"), self.labels, self.info]
+
+    def _number(self, key: str) -> float | None:
+        if not self.info.is_file():
+            return None
+        parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";", "#"))
+        try:
+            parser.read_string(self.info.read_text("utf-8-sig", errors="replace"), self.info.name)
+            sections = [parser[name] for name in parser.sections() if key in parser[name]]
+            value = float(sections[0][key].strip("\"'")) if sections else None
+        except (configparser.Error, ValueError) as error:
+            raise InputError(f"{self.info}: cannot read {key}: {str(error).splitlines()[0]}") from None
+        if value is not None and not 0 < value < 2**53:
+            raise InputError(f"{self.info}: {key} must be a positive number, not {value:g}")
+        return value
+
+    def fps(self, given: float | None = None) -> float:
+        """The frame rate: as `given`, else from seqinfo.ini, else 30."""
+        return check_fps((self._number("frameRate") or DEFAULT_FPS) if given is None else given)
+
+    def read(self, fps: float | None = None, box_format: BoxFormat | None = None) -> Video:
+        """Read whichever files exist. `box_format` is that of the detections."""
+        detections = read_detections(self.detections, box_format) if self.detections.is_file() else None
+        labels = read_labels(self.labels) if self.labels.is_file() else None
+        frames = np.concatenate([rows.frame for rows in (detections, labels) if rows is not None])
+        first, last = (int(frames.min()), int(frames.max())) if len(frames) else (1, 1)
+        length = int(self._number("seqLength") or 0)
+        if first >= 1 and last <= length:
+            first, last = 1, length
+        return Video(self.name, self.fps(fps), first, last, detections, labels)
+
+
+def find_sequences(path: str | Path, needs: str) -> list[SequenceFolder]:
+    """`path` itself if it is a sequence, else the sequences in it, by name.
+
+    Each must have the file that `needs` names: "detections" or "labels".
+    """
+    path = Path(path)
+    if not path.is_dir():
+        raise InputError(f"{path}: no such folder")
+    found = [SequenceFolder(path)]
+    if not any(file.is_file() for file in found[0].files):
+        folders = [SequenceFolder(child) for child in sorted(path.iterdir()) if child.is_dir()]
+        found = [folder for folder in folders if any(file.is_file() for file in folder.files)]
+    if not found:
+        wanted = getattr(SequenceFolder(Path()), needs)
+        raise InputError(f"{path} holds no sequence: neither it nor a folder in it has {wanted}")
+    for folder in found:
+        if not getattr(folder, needs).is_file():
+            raise InputError(f"{getattr(folder, needs)}: no such file")
+    return found
+
+
+def read_videos(
+    path: str | Path, fps: float | None = None, box_format: BoxFormat | None = None
+) -> list[Video]:
+    """Read a labelled sequence, or a folder of them."""
+    return [folder.read(fps, box_format) for folder in find_sequences(path, "labels")]

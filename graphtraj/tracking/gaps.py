@@ -1,0 +1,76 @@
+"""Completes tracks: with the boxes of the frames that were not sampled, and by interpolation."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from graphtraj.tracking.boxes import match_in_frames
+from graphtraj.tracking.records import Detections, Tracks
+
+_LEAST_IOU = 0.5  # between a skipped frame's box and the place where its track should be
+
+
+def _joined(*parts: Tracks) -> Tracks:
+    columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(Tracks)}
+    tracks = Tracks(**{n: np.concatenate(c) for n, c in columns.items() if c[0] is not None})
+    return tracks[np.lexsort([tracks.id, tracks.frame])]
+
+
+def _along_lines(tracks: Tracks, start: np.ndarray, toward: np.ndarray, frame: np.ndarray) -> Tracks:
+    """Boxes at `frame` on the lines from the rows `start` through the rows `toward`."""
+    one, other = tracks[start], tracks[toward]
+    share = ((frame - one.frame) / (other.frame - one.frame))[:, None]
+    boxes = one.boxes + share * (other.boxes - one.boxes)
+    return Tracks(frame, boxes, one.id, np.full(len(frame), -1), one.category)
+
+
+def _successive(tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each box that has a next one in its track, and of that one."""
+    order = np.lexsort([tracks.frame, tracks.id])
+    same = tracks.id[order[:-1]] == tracks.id[order[1:]]
+    return order[:-1][same], order[1:][same]
+
+
+def _ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every number of the ranges that have these `starts` and `counts`, after its range's number."""
+    which = np.repeat(np.arange(len(counts)), counts)
+    return which, starts[which] + np.arange(len(which)) - (counts.cumsum() - counts)[which]
+
+
+def fill_gaps(tracks: Tracks, most_frames: int) -> Tracks:
+    """Interpolate centre and size linearly wherever a track misses up to `most_frames` frames."""
+    before, after = _successive(tracks)
+    missing = tracks.frame[after] - tracks.frame[before] - 1
+    gap, frame = _ranges(tracks.frame[before] + 1, np.where(missing <= most_frames, missing, 0))
+    return _joined(tracks, _along_lines(tracks, before[gap], after[gap], frame))
+
+
+def add_skipped_boxes(tracks: Tracks, skipped: Detections, rows: np.ndarray, frame_step: int) -> Tracks:
+    """Give each track the boxes that lie on its way, in the frames that took no part in the graphs.
+
+    Args:
+        tracks: Of the sampled frames.
+        skipped: The detections of the other frames, sorted by frame.
+        rows: Their rows in the input.
+        frame_step: A track reaches less than this far beyond its ends.
+    """
+    before, after = _successive(tracks)
+    if len(skipped) == 0 or len(before) == 0:
+        return tracks
+    first = tracks.frame[before] + np.where(np.isin(before, after), 1, 1 - frame_step)
+    stop = tracks.frame[after] + np.where(np.isin(after, before), 0, frame_step)
+    frames = np.unique(skipped.frame)
+    first, stop = np.searchsorted(frames, [first, stop])
+    link, number = _ranges(first, stop - first)
+    order = np.argsort(number, kind="stable")
+    expected = _along_lines(tracks, before[link[order]], after[link[order]], frames[number[order]])
+
+    categories = None
+    if skipped.category is not None and expected.category is not None:
+        categories = skipped.category, expected.category
+    partner = match_in_frames(
+        skipped.frame, skipped.boxes, expected.frame, expected.boxes, _LEAST_IOU, categories
+    )
+    found, taken = skipped[partner >= 0], partner >= 0
+    added = Tracks(found.frame, found.boxes, expected.id[partner[taken]], rows[taken], found.category)
+    return _joined(tracks, added)

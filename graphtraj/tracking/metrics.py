@@ -1,0 +1,76 @@
+"""HOTA, MOTA and IDF1, by MOTChallenge's own scorer, `trackeval`."""
+
+import contextlib
+import io
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphtraj.runtime.errors import InputError, import_extra
+from graphtraj.tracking.records import Labels, Tracks, Video
+
+COMBINED = "all"
+_PEDESTRIAN, _OCCLUDER, _LAST_CLASS = 1, 9, 13
+
+
+def _save(path: Path, rows: Labels | Tracks, frames: np.ndarray, *columns: np.ndarray) -> None:
+    """Frames and identities are renumbered, since the scorer allocates by the largest of each."""
+    identity = np.unique(rows.id, return_inverse=True)[1] + 1
+    table = np.column_stack([np.searchsorted(frames, rows.frame) + 1, identity, rows.boxes, *columns])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.savetxt(path, table, fmt="%.17g", delimiter=",")
+
+
+def _preprocessed(trackeval: Any, video: Video, tracks: Tracks) -> dict[str, Any]:
+    """MOTChallenge's preprocessing, which drops the boxes that match a distractor."""
+    if (labels := video.labels) is None:
+        raise InputError(f"{video.name} has no labels to score against")
+    tracks = tracks.between(video.first, video.last)
+    frames = np.union1d(labels.frame, tracks.frame)
+    # Whatever is flagged as scored counts, whichever class the folder gives it.
+    known = (labels.category > _PEDESTRIAN) & (labels.category <= _LAST_CLASS)
+    category = np.where(labels.scored, _PEDESTRIAN, np.where(known, labels.category, _OCCLUDER))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        _save(folder / "video/gt/gt.txt", labels, frames, labels.scored, category)
+        _save(folder / "ours/data/video.txt", tracks, frames, np.ones(len(tracks)))
+        dataset = trackeval.datasets.MotChallenge2DBox(
+            {
+                "GT_FOLDER": name,
+                "TRACKERS_FOLDER": name,
+                "TRACKERS_TO_EVAL": ["ours"],
+                "SEQ_INFO": {"video": max(len(frames), 1)},
+                "BENCHMARK": "MOT20" if video.name.startswith("MOT20") else "MOT17",
+                "SKIP_SPLIT_FOL": True,
+                "PRINT_CONFIG": False,
+            }
+        )
+        return dataset.get_preprocessed_seq_data(dataset.get_raw_seq_data("ours", "video"), "pedestrian")
+
+
+def _summary(hota: dict[str, Any], clear: dict[str, Any], identity: dict[str, Any]) -> dict[str, float]:
+    shares = {name: hota[name].mean() for name in ("HOTA", "DetA", "AssA")}
+    shares |= {"MOTA": clear["MOTA"], "IDF1": identity["IDF1"]}
+    return {name: 100 * float(share) for name, share in shares.items()} | {"IDSW": int(clear["IDSW"])}
+
+
+def score_tracks(videos: Sequence[Video], results: Sequence[Tracks]) -> dict[str, dict[str, float]]:
+    """HOTA, DetA, AssA, MOTA and IDF1 in percent, and identity switches, for each video by name and
+    pooled under `"all"`. Only the frames from each video's `first` to its `last` count."""
+    with contextlib.redirect_stdout(io.StringIO()):  # it reports on benchmarks that it cannot load
+        trackeval = import_extra("trackeval", "scores")
+    quiet = {"PRINT_CONFIG": False}
+    metrics = trackeval.metrics.HOTA(), trackeval.metrics.CLEAR(quiet), trackeval.metrics.Identity(quiet)
+    found = []
+    for video, tracks in zip(videos, results, strict=True):
+        data = _preprocessed(trackeval, video, tracks)
+        found.append([metric.eval_sequence(data) for metric in metrics])
+    pooled = [
+        metric.combine_sequences(dict(enumerate(column)))
+        for metric, column in zip(metrics, zip(*found, strict=True), strict=True)
+    ]
+    names = [video.name if video.name != COMBINED else f"{COMBINED}/" for video in videos]
+    return {name: _summary(*row) for name, row in zip([*names, COMBINED], [*found, pooled], strict=True)}

@@ -1,0 +1,72 @@
+"""Detections as the nodes of a graph: which frames take part, and what the network knows of a box."""
+
+import numpy as np
+import torch
+from scipy.optimize import isotonic_regression
+from torch_geometric.data import Data
+
+from graphtraj.tracking.boxes import frame_slices, iou
+from graphtraj.tracking.records import Detections
+
+NODE_FEATURES = 4
+
+
+def in_sampled_frames(frame: np.ndarray, step: int, origin: int) -> np.ndarray:
+    """The mask of the rows in the first frame with boxes of every `step` frames. `frame` is sorted."""
+    return frame == frame[np.searchsorted(frame, frame - (frame - origin) % step)]
+
+
+def _steadiness(detections: Detections) -> np.ndarray:
+    """Each box's IoU with a box of the next frame, if each is the other's best; else 0."""
+    steadiness, frames = np.zeros(len(detections)), list(frame_slices(detections.frame))
+    for rows, others in zip(frames, frames[1:] + frames[-2:-1], strict=False):
+        overlap = iou(detections.boxes[rows], detections.boxes[others])
+        best = overlap.max(axis=1)
+        steadiness[rows] = best * (best == overlap.max(axis=0)[overlap.argmax(axis=1)])
+    return steadiness
+
+
+def score_ranks(detections: Detections) -> np.ndarray:
+    """Each box's rank by score, between 0 and 1. Tied boxes share the middle of their ranks."""
+    if detections.score is None:
+        return np.full(len(detections), 0.5)
+    _, level, count = np.unique(detections.score, return_inverse=True, return_counts=True)
+    return (count.cumsum() - count / 2)[level] / len(detections)
+
+
+def score_features(detections: Detections) -> np.ndarray:
+    """Two readings of each box's score that do not depend on the detector's scale, [N, 2].
+
+    One is its rank in the video, from 0 to 1. A rank means little without knowing how many boxes
+    are junk, so the other is how steady the video's boxes with that score are, fitted to rise.
+    """
+    rank, level, count = np.unique(score_ranks(detections), return_inverse=True, return_counts=True)
+    steady = np.bincount(level, _steadiness(detections)) / count
+    return np.stack([rank, isotonic_regression(steady, weights=count).x], axis=1)[level]
+
+
+def node_features(detections: Detections, scores: np.ndarray) -> np.ndarray:
+    """The `score_features`, the largest IoU with a box of the frame that scores no lower, and the
+    logarithm of width over height, [N, 4]. Rows are sorted by frame."""
+    covered, rank = np.zeros(len(detections)), scores[:, 0]
+    for rows in frame_slices(detections.frame):
+        overlap = iou(detections.boxes[rows], detections.boxes[rows])
+        np.fill_diagonal(overlap, 0)
+        covered[rows] = (overlap * (rank[rows, None] <= rank[rows])).max(axis=1)
+    aspect = np.log(detections.boxes[:, 2] / detections.boxes[:, 3])
+    return np.column_stack([4 * scores - 2, 4 * covered - 1, aspect]).astype(np.float32)
+
+
+def as_nodes(detections: Detections, features: np.ndarray, fps: float) -> Data:
+    """What `TemporalGraph` and the network read. Embeddings are scaled to length 1."""
+    data = Data(
+        x=torch.from_numpy(features),
+        frame=torch.from_numpy(detections.frame),
+        boxes=torch.from_numpy(detections.boxes),
+        fps=fps,
+    )
+    if detections.embedding is not None:
+        data.embedding = torch.nn.functional.normalize(torch.from_numpy(detections.embedding))
+    if detections.category is not None:
+        data.category = torch.from_numpy(np.unique(detections.category, return_inverse=True)[1])
+    return data

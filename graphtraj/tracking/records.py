@@ -1,0 +1,93 @@
+"""The tables that tracking passes around: detections, labels, tracks, and a video's worth of them."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Columns of equal length, some of them optional. Indexing selects rows."""
+
+    frame: np.ndarray
+    """Frame numbers, [N], int64."""
+    boxes: np.ndarray
+    """Left, top, width and height, [N, 4], float64."""
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: c[rows] for name, c in columns.items() if c is not None})
+
+    def between(self, first: int, last: int) -> Self:
+        """The rows of the frames from `first` to `last`, both included."""
+        return self[(self.frame >= first) & (self.frame <= last)]
+
+
+@dataclass(frozen=True)
+class Detections(_Rows):
+    """A detector's boxes."""
+
+    score: np.ndarray | None = None
+    """Confidence on any scale, [N]. Only its order matters."""
+    embedding: np.ndarray | None = None
+    """Appearance, [N, D]."""
+    category: np.ndarray | None = None
+    """Classes, [N], as numbers or names."""
+
+    def usable_rows(self) -> np.ndarray:
+        """The rows whose box has an area, by frame and then by their values, so that the order in
+        which they came has no effect."""
+        appearance = None if self.embedding is None else self.embedding[:, 0]
+        minor = [key for key in (appearance, self.category, self.score) if key is not None]
+        order = np.lexsort([*minor, *self.boxes.T[::-1], self.frame])
+        return order[(self.boxes[order, 2:] > 0).all(axis=1)]
+
+
+@dataclass(frozen=True)
+class Labels(_Rows):
+    """Ground truth, with the columns of MOTChallenge's gt.txt."""
+
+    id: np.ndarray
+    scored: np.ndarray
+    """False for boxes that evaluation ignores, such as reflections."""
+    category: np.ndarray
+    visibility: np.ndarray
+
+
+@dataclass(frozen=True)
+class Tracks(_Rows):
+    """Boxes with identities, sorted by frame and then by identity."""
+
+    id: np.ndarray
+    """Identities, [N], from 1 in order of appearance."""
+    row: np.ndarray
+    """The input row of each box, [N], or -1 where the box was interpolated over a gap."""
+    category: np.ndarray | None = None
+    """Each box's class, [N], if the detections had any."""
+
+
+@dataclass(frozen=True)
+class Video:
+    """One sequence: its detections and its labels, if it has them, over the frames `first` to `last`."""
+
+    name: str
+    fps: float
+    first: int
+    last: int
+    detections: Detections | None
+    labels: Labels | None
+
+    def between(self, first: int, last: int) -> Self:
+        """The part from frame `first` to frame `last`, both included."""
+        detections = None if self.detections is None else self.detections.between(first, last)
+        labels = None if self.labels is None else self.labels.between(first, last)
+        return replace(self, first=first, last=last, detections=detections, labels=labels)
+
+    def halves(self) -> tuple[Self, Self]:
+        """The usual split of N frames: the first N // 2 + 1 to train on, the rest to report on."""
+        middle = self.first + (self.last - self.first + 1) // 2
+        return self.between(self.first, middle), self.between(middle + 1, self.last)

@@ -1,0 +1,181 @@
+"""Trains a tracker on labelled videos."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch_geometric.data import Batch
+from torch_geometric.loader import DataLoader
+
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.training import fit
+from graphtraj.tracking.datasets import TrackingWindows, label_detections
+from graphtraj.tracking.network import LinkNetwork
+from graphtraj.tracking.records import Video
+from graphtraj.tracking.settings import Settings
+from graphtraj.tracking.simulation import simulate_crowd
+from graphtraj.tracking.tracker import TASK, Tracker
+
+_WARM_UP = 0.05  # of the steps
+_VALIDATION_WINDOWS = 128
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train."""
+
+    epochs: int = 10
+    windows_per_epoch: int = 1000
+    batch_size: int = 4
+    edge_budget: int = 100_000
+    """The most edges in a batch. Denser windows are cut down."""
+    learning_rate: float = 4e-3
+    positive_weight: float | None = 4.0
+    """Of a true link in the loss. None is the paper's: negatives over positives, in each batch."""
+    validation: float = 0.2
+    """The share of every video, at its end, that is held out to choose the best epoch."""
+    simulated: int = 0
+    """Simulated videos to add, with all kinds of shapes, speeds and detectors."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "windows_per_epoch", "batch_size", "edge_budget", "learning_rate"):
+            if not getattr(self, name) > 0:
+                raise InputError(f"{name} must be positive, not {getattr(self, name)}")
+        if not 0 <= self.validation < 1:
+            raise InputError(f"validation must be at least 0 and below 1, not {self.validation}")
+
+
+def link_loss(logits: Tensor, labels: Tensor, positive_weight: float | None = None) -> Tensor:
+    """Binary cross-entropy, averaged over the edges and summed over the steps.
+
+    Args:
+        logits: [S, E].
+        labels: 0 or 1, [E].
+        positive_weight: By default, negatives over positives, and 1 if either is missing.
+    """
+    if positive_weight is None:
+        positives = float(labels.sum())
+        positive_weight = (len(labels) - positives) / positives if 0 < positives < len(labels) else 1.0
+    weight = 1 + (positive_weight - 1) * labels
+    total = binary_cross_entropy_with_logits(logits, labels.expand_as(logits), weight, reduction="sum")
+    return total / max(len(labels), 1)
+
+
+class _Training(lightning.LightningModule):
+    def __init__(
+        self, network: LinkNetwork, recipe: Recipe, windows: TrackingWindows, held_out: list[Any]
+    ) -> None:
+        super().__init__()
+        self.network, self.recipe, self.windows, self.held_out = network.train(), recipe, windows, held_out
+
+    def _loader(self, graphs: Any) -> DataLoader:
+        return DataLoader(graphs, self.recipe.batch_size)
+
+    def train_dataloader(self) -> DataLoader:
+        # On resuming, Lightning asks for the loader before it has counted the finished epoch.
+        epoch = self.trainer.fit_loop.epoch_progress.current.started
+        count = self.recipe.windows_per_epoch
+        return self._loader(self.windows[epoch * count : (epoch + 1) * count] or self.windows[:count])
+
+    def val_dataloader(self) -> Any:
+        return self._loader(self.held_out) if self.held_out else []
+
+    def _loss(self, name: str, graphs: Batch, logits: Tensor) -> Tensor:
+        loss = link_loss(logits, graphs.edge_label, self.recipe.positive_weight)
+        self.log(name, loss / len(logits), on_step=False, on_epoch=True, batch_size=graphs.num_graphs)
+        return loss
+
+    def training_step(self, graphs: Batch, _: int) -> Tensor:
+        return self._loss("training_loss", graphs, self.network(graphs, all_steps=True))
+
+    def validation_step(self, graphs: Batch, _: int) -> None:
+        self._loss("validation_loss", graphs, self.network(graphs).unsqueeze(0))
+
+    def configure_optimizers(self) -> Any:
+        recipe = self.recipe
+        steps = recipe.epochs * -(-recipe.windows_per_epoch // recipe.batch_size)
+        optimizer = torch.optim.AdamW(self.parameters(), recipe.learning_rate, weight_decay=0.01)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
+        )
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+def _varied_crowd(seed: int) -> Video:
+    rng = np.random.default_rng(seed)
+    fps, sloppiness = float(rng.choice([5, 10, 15, 25, 30])), max(rng.uniform(-0.3, 1), 0)
+    return simulate_crowd(
+        people=int(np.exp(rng.uniform(0, 4))),
+        frames=int(4 * fps),
+        fps=fps,
+        speed=np.exp(rng.uniform(-1, 2)),
+        aspect=np.exp(rng.uniform(-1.2, 0.9)),
+        jitter=0.06 * sloppiness,
+        misses=0.25 * sloppiness,
+        false_boxes=3 * sloppiness,
+        seed=int(rng.integers(1 << 32, 1 << 48)),  # far from the seeds that people try
+    )
+
+
+def _embedding_width(videos: Sequence[Video]) -> int | None:
+    embeddings = {v.name: None if v.detections is None else v.detections.embedding for v in videos}
+    widths = {None if e is None else e.shape[1]: name for name, e in embeddings.items()}
+    if len(widths) > 1:
+        found = "; ".join(f"{name} has {width or 'none'}" for width, name in widths.items())
+        raise InputError(f"all videos need embeddings of one width, or none: {found}")
+    return next(iter(widths), None)
+
+
+def train_tracker(
+    videos: Sequence[Video],
+    recipe: Recipe | None = None,
+    settings: Settings | None = None,
+    checkpoint: Path | None = None,
+    resume: bool = False,
+    progress: bool = False,
+) -> Tracker:
+    """Train from scratch, with embeddings if the detections have them.
+
+    Args:
+        videos: With labels. One without detections trains on its labels' boxes.
+        recipe: How to train.
+        settings: How detections become graphs, and the network's sizes.
+        checkpoint: A file that holds the run's state after each epoch.
+        resume: Whether to go on from that file, if it exists.
+        progress: Whether to show a bar, and the losses of each epoch.
+    """
+    recipe = recipe or Recipe()
+    settings = replace(settings or Settings(), embedding_width=_embedding_width(videos))
+    if recipe.simulated and settings.embedding_width:
+        raise InputError("simulated videos have no embeddings, so they cannot join videos that do")
+    training = [_varied_crowd(recipe.seed + number) for number in range(recipe.simulated)]
+    validation = []
+    for video in videos:
+        spare = int(recipe.validation * (video.last - video.first + 1))
+        # A shorter piece would say little, and a short video needs all its frames.
+        spare = spare if spare >= settings.window // 2 else 0
+        training.append(video.between(video.first, video.last - spare))
+        validation += [video.between(video.last - spare + 1, video.last)] if spare else []
+
+    max_edges, count = recipe.edge_budget // recipe.batch_size, recipe.epochs * recipe.windows_per_epoch
+    windows = TrackingWindows(training, settings, count, True, max_edges, recipe.seed)
+    count = min(_VALIDATION_WINDOWS, recipe.windows_per_epoch)
+    held_out = list(TrackingWindows(validation, settings, count, False, max_edges)) if any(map(_has_links, validation)) else []
+    run = asdict(recipe) | asdict(settings) | {"videos": [[v.name, v.first, v.last] for v in videos]}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(recipe.seed)
+        module = _Training(LinkNetwork(settings), recipe, windows, held_out)
+        fit(module, TASK, run, recipe.epochs, checkpoint, resume, progress)
+    return Tracker(settings, module.network)
+
+
+def _has_links(video: Video) -> bool:
+    detections, identity = label_detections(video)
+    return len(np.unique(detections.frame[identity >= 0])) > 1
