@@ -27,7 +27,9 @@ def draw_graph(edges: int, degree: int) -> tuple[Tensor, Tensor]:
     return edge_index[:, torch.randperm(edge_index.shape[1])], torch.arange(nodes) // per_frame
 
 
-def _run(forward: Callable[[], Tensor], parameters: list[Tensor], training: bool) -> list[Tensor]:
+def _run(
+    forward: Callable[[], Tensor], parameters: Sequence[Tensor], training: bool
+) -> list[Tensor]:
     """The output or, in training, a loss and its gradients."""
     if not training:
         with torch.inference_mode():
@@ -61,7 +63,9 @@ def run_case(
             raise AssertionError(f"graphtraj and plain PyTorch give different results for {case}")
     # A step reads two indices and 32 features of each edge, and writes 16.
     least_bytes = steps * edges * (2 * 8 + 48 * 4) * (2 if training else 1)
-    return report.compare(case, {report.OURS: ours, "plain": theirs}, rounds, least_bytes / bandwidth)
+    return report.compare(
+        case, {report.OURS: ours, "plain": theirs}, rounds, least_bytes / bandwidth
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -74,17 +78,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
         ("--passes", ["inference", "training"], "training is the loss with its gradients"),
     ]:
         add(option, choices=values, default=values, help=meaning)
-    parser.add_argument("--degree", type=int, default=40, help="edges that reach a node, on average")
+    parser.add_argument(
+        "--degree", type=int, default=40, help="edges that reach a node, on average"
+    )
     parser.add_argument("--in-channels", type=int, default=2048, help="size of a node's input")
     options = parser.parse_args(arguments)
     torch.set_num_threads(options.threads)
     torch.manual_seed(options.seed)
 
     bandwidth, results = memory_bandwidth(), []
-    for what, passes, aggr, edges in product(options.what, options.passes, options.aggr, options.edges):
+    for what, passes, aggr, edges in product(
+        options.what, options.passes, options.aggr, options.edges
+    ):
         case = {"what": what, "pass": passes, "aggr": aggr, "edges": edges}
-        results.append(run_case(case, options.degree, options.in_channels, options.rounds, bandwidth))
-    report.write("layers", results, options.out, bandwidth, "edges", ["pass", "what", "aggr", "edges"])
+        results.append(
+            run_case(case, options.degree, options.in_channels, options.rounds, bandwidth)
+        )
+    report.write(
+        "layers", results, options.out, bandwidth, "edges", ["pass", "what", "aggr", "edges"]
+    )
 
 
 if __name__ == "__main__":

@@ -29,7 +29,11 @@ class PlainMPNTrack(nn.Module):
         self.future_mlp = _sequential(conv.future_mlp.lins)
         self.node_mlp = _sequential([conv.lin])
         self.classifier = _sequential(model.classifier.lins, plain_last=True)
-        self.aggr, self.steps, self.classified = conv.aggr, model.num_steps, model.num_classified_steps
+        self.aggr, self.steps, self.classified = (
+            conv.aggr,
+            model.num_steps,
+            model.num_classified_steps,
+        )
         self.reattach_nodes, self.reattach_edges = model.reattach_nodes, model.reattach_edges
 
     def _aggregate(self, messages: Tensor, target: Tensor, nodes: int) -> Tensor:
@@ -42,11 +46,15 @@ class PlainMPNTrack(nn.Module):
             return out / torch.bincount(target, minlength=nodes).clamp(min=1).unsqueeze(1)
         return out
 
-    def step(self, h: Tensor, e: Tensor, edge_index: Tensor, sides: list[Any]) -> tuple[Tensor, Tensor]:
+    def step(
+        self, h: Tensor, e: Tensor, edge_index: Tensor, sides: list[Any]
+    ) -> tuple[Tensor, Tensor]:
         source, target = edge_index
         e = self.edge_mlp(torch.cat([h.index_select(0, target), h.index_select(0, source), e], 1))
         halves = []
-        for mlp, (edges, sender, receiver) in zip((self.past_mlp, self.future_mlp), sides, strict=True):
+        for mlp, (edges, sender, receiver) in zip(
+            (self.past_mlp, self.future_mlp), sides, strict=True
+        ):
             messages = mlp(torch.cat([h.index_select(0, sender), e.index_select(0, edges)], 1))
             halves.append(self._aggregate(messages, receiver, len(h)))
         return self.node_mlp(torch.cat(halves, 1)), e
@@ -59,7 +67,12 @@ class PlainMPNTrack(nn.Module):
         return [(mask.nonzero().squeeze(1), source[mask], target[mask]) for mask in masks]
 
     def forward(
-        self, x: Tensor, edge_index: Tensor, edge_attr: Tensor, time: Tensor, all_steps: bool = False
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_attr: Tensor,
+        time: Tensor,
+        all_steps: bool = False,
     ) -> Tensor:
         h = h0 = self.node_encoder(x)
         e = e0 = self.edge_encoder(edge_attr)

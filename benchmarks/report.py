@@ -79,7 +79,9 @@ def _summary(results: Sequence[Result], by: Sequence[str]) -> list[str]:
     for name, subset in subsets.items():
         ratios = [result.speedup for result in subset]
         figures = (geometric_mean(ratios), min(ratios), max(ratios))
-        lines.append(f"| {name} | {len(ratios)} | " + " | ".join(f"{f:.2f}x" for f in figures) + " |")
+        lines.append(
+            f"| {name} | {len(ratios)} | " + " | ".join(f"{f:.2f}x" for f in figures) + " |"
+        )
     behind = [r for r in results if r.speedup < 0.9]
     lags = [r.seconds[OURS].median - r.seconds[r.peer].median for r in behind]
     lag = f", by at most {max(lags) * 1e6:.0f} µs" if lags else ""
@@ -124,16 +126,29 @@ def write(
     size: str,
     by: Sequence[str],
 ) -> None:
-    """Write `name`.md, .json and .png, with summaries `by` some keys, plotted over the key `size`."""
+    """Write `name`.md, .json and .png, summed up `by` some keys and plotted over `size`."""
     machine = {
         "processor": _processor(),
         "threads": torch.get_num_threads(),
         "memory GB/s": round(bandwidth / 1e9, 1),
         **{package: version(package) for package in ("torch", "torch-geometric", "numba")},
     }
-    columns = [*results[0].case, "ms", "Fastest peer", "Its ms", "Speed-up", "MB", "Its MB", "Bandwidth"]
+    columns = [
+        *results[0].case,
+        "ms",
+        "Fastest peer",
+        "Its ms",
+        "Speed-up",
+        "MB",
+        "Its MB",
+        "Bandwidth",
+    ]
     summary = [", ".join(f"{k}: {v}" for k, v in machine.items()), "", *_summary(results, by), ""]
-    table = ["| " + " | ".join(columns) + " |", "|---" * len(columns) + "|", *map(_table_row, results)]
+    table = [
+        "| " + " | ".join(columns) + " |",
+        "|---" * len(columns) + "|",
+        *map(_table_row, results),
+    ]
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.md").write_text("\n".join([*summary, *table, ""]), encoding="utf-8")
     content = {"machine": machine, "results": [asdict(result) for result in results]}

@@ -31,10 +31,12 @@ def _step(op: Callable[[Tensor], Tensor], src: Tensor, grad: Tensor | None) -> l
 
 
 def _check(contenders: scatter_peers.Contenders, src: Tensor, grad: Tensor | None) -> None:
-    """Our values and gradient against the plain definition, and every peer's values against ours."""
+    """Our values and gradient against the plain definition, and the peers' values against ours."""
     ours = _step(contenders[report.OURS], src, grad)
     with ops.backend("reference"):
-        exact = _step(contenders[report.OURS], src.double(), grad if grad is None else grad.double())
+        exact = _step(
+            contenders[report.OURS], src.double(), grad if grad is None else grad.double()
+        )
     for found, expected in zip(ours, exact, strict=True):
         _assert_close(found, expected, report.OURS)
     for name, op in contenders.items():
@@ -45,11 +47,19 @@ def _check(contenders: scatter_peers.Contenders, src: Tensor, grad: Tensor | Non
 def _assert_close(found: Tensor, expected: Tensor, name: str) -> None:
     error = (found.detach() - expected.detach()).abs().max() / expected.detach().abs().max()
     if not error < 2e-3:
-        raise AssertionError(f"{name} gives a different result, by {error:.1e} of the largest value")
+        raise AssertionError(
+            f"{name} gives a different result, by {error:.1e} of the largest value"
+        )
 
 
 def run_case(
-    op: str, index: Tensor, size: int, width: int, case: dict[str, str | int], rounds: int, bandwidth: float
+    op: str,
+    index: Tensor,
+    size: int,
+    width: int,
+    case: dict[str, str | int],
+    rounds: int,
+    bandwidth: float,
 ) -> report.Result:
     ptr = ops.sort_rows(index, size).ptr if case["order"] == "sorted" else None
     shape: tuple[int, ...] = (len(index), width) if width > 1 else (len(index),)
@@ -85,7 +95,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--rows-per-group", type=float, default=10, help="on average")
     parser.add_argument("--most-elements", type=float, default=5e7, help="skip larger inputs")
     options = parser.parse_args(arguments)
-    shapes = [(r, w) for r, w in product(options.rows, options.widths) if r * w <= options.most_elements]
+    shapes = [
+        (r, w) for r, w in product(options.rows, options.widths) if r * w <= options.most_elements
+    ]
     if not shapes:
         parser.error("every input is larger than --most-elements")
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
@@ -99,7 +111,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         size = max(round(rows / options.rows_per_group), 1)
         index = draw_index(rows, size, order, spread)
         for op, passes in product(options.ops, options.passes):
-            case = {"op": op, "rows": rows, "width": width, "order": order, "spread": spread, "pass": passes}
+            case = {
+                "op": op,
+                "rows": rows,
+                "width": width,
+                "order": order,
+                "spread": spread,
+                "pass": passes,
+            }
             results.append(run_case(op, index, size, width, case, options.rounds, bandwidth))
     by = ["op", "rows", "width", "order", "spread", "pass"]
     report.write("scatter", results, options.out, bandwidth, "rows", by)

@@ -34,7 +34,9 @@ def reductions(index: Tensor, ptr: Tensor | None, size: int, width: int, reduce:
         "pyg.scatter": lambda src: pyg.scatter(src, index, 0, size, reduce),
     }
     if reduce in ("sum", "mean"):
-        found["scatter_add_"] = lambda src: averaged(src.new_zeros(shape).scatter_add_(0, expanded, src))
+        found["scatter_add_"] = lambda src: averaged(
+            src.new_zeros(shape).scatter_add_(0, expanded, src)
+        )
         found["index_add_"] = lambda src: averaged(src.new_zeros(shape).index_add_(0, index, src))
     else:
         found["scatter_reduce_"] = lambda src: src.new_zeros(shape).scatter_reduce_(
@@ -80,7 +82,9 @@ def weighted_sums(index: Tensor, ptr: Tensor | None, size: int) -> Contenders:
 
     def sorted_matrix() -> Tensor:
         rows, order = index.sort()
-        return matrix(torch._convert_indices_from_coo_to_csr(rows, size), source[order], weight[order])
+        return matrix(
+            torch._convert_indices_from_coo_to_csr(rows, size), source[order], weight[order]
+        )
 
     ready = None if ptr is None else matrix(ptr, source, weight)
 

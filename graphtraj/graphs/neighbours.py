@@ -42,7 +42,12 @@ def nearest_in_other_frames(
     nearest, distances = np.full((nodes, k), -1), np.empty(k)
     for own in range(len(starts) - 1):
         for i in range(starts[own], starts[own + 1]):
-            x, y, height, log_height = geometry[i, 0], geometry[i, 1], geometry[i, 2], geometry[i, 3]
+            x, y, height, log_height = (
+                geometry[i, 0],
+                geometry[i, 1],
+                geometry[i, 2],
+                geometry[i, 3],
+            )
             distances[:] = np.inf
             # Visit frames from near to far, so that the k-th distance soon rules out the rest.
             earlier, later = own - 1, own + 1
@@ -63,11 +68,16 @@ def nearest_in_other_frames(
                     if xs[j] > x + slack * height:
                         break
                     squared = (xs[j] - x) ** 2 + (geometry[j, 1] - y) ** 2
-                    if category[j] != category[i] or squared > (reach * (height + geometry[j, 2]) / 2) ** 2:
+                    if (
+                        category[j] != category[i]
+                        or squared > (reach * (height + geometry[j, 2]) / 2) ** 2
+                    ):
                         continue
                     if by_position:
                         resized = _PER_LOG_HEIGHT * (geometry[j, 3] - log_height)
-                        distance = math.sqrt(squared / height**2 + resized**2) + _PER_SECOND * seconds
+                        distance = (
+                            math.sqrt(squared / height**2 + resized**2) + _PER_SECOND * seconds
+                        )
                     else:
                         distance = 0.0
                         for column in range(embedding.shape[1]):
@@ -76,7 +86,10 @@ def nearest_in_other_frames(
                     while place > 0 and distance < distances[place - 1]:
                         place -= 1
                         if place < k - 1:
-                            distances[place + 1], nearest[i, place + 1] = distances[place], nearest[i, place]
+                            distances[place + 1], nearest[i, place + 1] = (
+                                distances[place],
+                                nearest[i, place],
+                            )
                     if place < k:
                         distances[place], nearest[i, place] = distance, j
     return nearest
@@ -84,7 +97,7 @@ def nearest_in_other_frames(
 
 @_compiled
 def linked_pairs(nearest: np.ndarray, reciprocal: bool) -> np.ndarray:
-    """Each pair once, [2, L], lower node first: where either, or each, is among the other's nearest."""
+    """The pairs, [2, L], lower node first, in which either or each is among the other's nearest."""
     nodes, k = nearest.shape
     pairs, count = np.empty((2, nodes * k), np.int64), 0
     for i in range(nodes):

@@ -21,7 +21,11 @@ def _foot_geometry(boxes: Tensor) -> Tensor:
 
 
 def link_features(
-    links: Tensor, frame: Tensor, boxes: Tensor, fps: float | Tensor, embedding: Tensor | None = None
+    links: Tensor,
+    frame: Tensor,
+    boxes: Tensor,
+    fps: float | Tensor,
+    embedding: Tensor | None = None,
 ) -> Tensor:
     """The six features of each link from an earlier box i to a later box j, [L, 6], in float32.
 
@@ -105,7 +109,11 @@ class TemporalGraph(BaseTransform):
         self._check(data)
         batch = torch.zeros_like(frame, dtype=torch.int64) if data.batch is None else data.batch
         graphs = int(batch.max()) + 1 if len(batch) else 1
-        fps = torch.as_tensor(data.fps, dtype=torch.float64, device=frame.device).flatten().expand(graphs)
+        fps = (
+            torch.as_tensor(data.fps, dtype=torch.float64, device=frame.device)
+            .flatten()
+            .expand(graphs)
+        )
 
         geometry, frames = _foot_geometry(boxes.detach())[:, :4].cpu().numpy(), frame.cpu().numpy()
         category = np.asarray(torch.as_tensor(data.get("category", batch)).cpu(), dtype=np.int64)
@@ -114,9 +122,16 @@ class TemporalGraph(BaseTransform):
             appearance = embedding.detach().float().cpu().numpy()
         order = np.lexsort([*geometry.T[::-1], frames, batch.cpu().numpy()])
         found = [np.empty((2, 0), np.int64)]
-        for nodes, rate in zip(np.split(order, batch.bincount().cumsum(0)[:-1].tolist()), fps, strict=True):
+        for nodes, rate in zip(
+            np.split(order, batch.bincount().cumsum(0)[:-1].tolist()), fps, strict=True
+        ):
             if len(nodes):
-                columns = frames[nodes].astype(np.float64), geometry[nodes], category[nodes], appearance[nodes]
+                columns = (
+                    frames[nodes].astype(np.float64),
+                    geometry[nodes],
+                    category[nodes],
+                    appearance[nodes],
+                )
                 found.append(nodes[self._links(*columns, float(rate))])
 
         links = torch.from_numpy(np.concatenate(found, axis=1)).to(frame.device)
@@ -139,14 +154,23 @@ class TemporalGraph(BaseTransform):
             raise ValueError("frames and boxes must be finite, and widths and heights positive")
         for name in ("embedding", "category", "identity"):
             if name in data and len(data[name]) != len(frame):
-                raise ValueError(f"{name} has {len(data[name])} rows, but there are {len(frame)} boxes")
+                raise ValueError(
+                    f"{name} has {len(data[name])} rows, but there are {len(frame)} boxes"
+                )
 
     def _links(
-        self, frame: np.ndarray, geometry: np.ndarray, category: np.ndarray, embedding: np.ndarray, fps: float
+        self,
+        frame: np.ndarray,
+        geometry: np.ndarray,
+        category: np.ndarray,
+        embedding: np.ndarray,
+        fps: float,
     ) -> np.ndarray:
         given = self.max_frame_distance, self.max_speed, self.max_distance
         limits = fps, *(math.inf if limit is None else float(limit) for limit in given)
-        within_reach = np.searchsorted(frame, frame + limits[1], "right") - np.searchsorted(frame, frame - limits[1])
+        within_reach = np.searchsorted(frame, frame + limits[1], "right") - np.searchsorted(
+            frame, frame - limits[1]
+        )
         k = min(self.k or len(frame), int(within_reach.max()))
         nearest = nearest_in_other_frames(frame, geometry, category, embedding, k, limits)
         return linked_pairs(nearest, self.reciprocal)

@@ -97,7 +97,9 @@ class MPNTrack(torch.nn.Module):
         self.edge_encoder = mlp(edge_dim + (cnn is not None), edge_encoder_hidden, edge_channels)
         self.step = TimeAwareMetaLayer(
             EdgeUpdate(node_width, edge_channels, edge_width, edge_hidden, norm, dropout),
-            TimeAwareConv(node_width, node_channels, edge_channels, message_hidden, aggr, norm, dropout),
+            TimeAwareConv(
+                node_width, node_channels, edge_channels, message_hidden, aggr, norm, dropout
+            ),
         )
         self.classifier = mlp(edge_channels, classifier_hidden, 1, plain_last=True)
 
@@ -107,13 +109,20 @@ class MPNTrack(torch.nn.Module):
             module.reset_parameters()
 
     def forward(
-        self, x: Tensor, edge_index: Tensor, edge_attr: Tensor, time: Tensor, all_steps: bool = False
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_attr: Tensor,
+        time: Tensor,
+        all_steps: bool = False,
     ) -> Tensor:
         """The last step's logits or, with `all_steps`, those of every classified step."""
         if self.cnn is not None:
             seen = self.cnn(x)
             x, embedding = (seen, seen) if isinstance(seen, Tensor) else seen
-            distance = (embedding[edge_index[0]] - embedding[edge_index[1]]).norm(dim=1, keepdim=True)
+            distance = (embedding[edge_index[0]] - embedding[edge_index[1]]).norm(
+                dim=1, keepdim=True
+            )
             edge_attr = torch.cat([edge_attr, distance], dim=1)
         nodes = initial_nodes = self.node_encoder(x)
         edges = initial_edges = self.edge_encoder(edge_attr)
@@ -140,7 +149,7 @@ class MPNTrack(torch.nn.Module):
         mlps = {ours: read_mlp(state_dict, theirs) for ours, theirs in _ORIGINAL_MLPS.items()}
         nodes, edges, update, message, _, classifier = (mlp.channels for mlp in mlps.values())
         node_width = message[0] - edges[-1]
-        sizes = {
+        sizes: dict[str, Any] = {
             "in_channels": nodes[0],
             "edge_dim": edges[0] - (settings.get("cnn") is not None),
             "node_channels": nodes[-1],

@@ -30,7 +30,7 @@ def read_mlp(state_dict: Mapping[str, Tensor], name: str) -> OriginalMLP:
         raise ValueError(f"the state dict has no layers named {name}.<number>")
 
     channels: list[int] = []
-    state = {}
+    state: dict[str, Tensor] = {}
     for _, layer in sorted(layers.items()):
         if is_linear := layer["weight"].dim() == 2:
             channels[-1:] = reversed(layer["weight"].shape)

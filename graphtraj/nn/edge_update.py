@@ -15,6 +15,7 @@ from graphtraj.nn.fusion import (
     relu_mlp,
     total_channels,
 )
+from graphtraj.ops.checks import as_edge_index
 
 
 class EdgeUpdate(torch.nn.Module):
@@ -62,16 +63,19 @@ class EdgeUpdate(torch.nn.Module):
         u: Tensor | None = None,
         batch: Tensor | None = None,
     ) -> Tensor:
-        """`MetaLayer`'s call, with node features gathered for each edge. Ignores `u` and `batch`."""
+        """`MetaLayer`'s call, with each edge's end nodes gathered. Ignores `u` and `batch`."""
         return self.mlp(torch.cat([dst, src, concatenated(edge_attr)], dim=-1))
 
     def on_graph(self, x: Tensor, edge_index: Tensor, edge_attr: EdgeFeatures) -> Tensor:
-        """The same from node features `x` [N, F], which are not gathered if the MLP can be fused."""
+        """The same from node features `x` [N, F], which the fused path never gathers."""
         if is_hooked(self) or not is_fusable(self.mlp):
-            return self(x.index_select(0, edge_index[0]), x.index_select(0, edge_index[1]), edge_attr)
+            source, target = as_edge_index(edge_index, x).unbind()
+            return self(x.index_select(0, source), x.index_select(0, target), edge_attr)
         first, second = self.mlp.lins
         width = x.shape[1]
-        of_target, of_source, of_edge = first.weight.split_with_sizes([width, width, first.in_channels - 2 * width], 1)
+        of_target, of_source, of_edge = first.weight.split_with_sizes(
+            [width, width, first.in_channels - 2 * width], 1
+        )
         source_term, target_term = linear(x, of_source, first.bias), linear(x, of_target)
         return ops.edge_mlp(
             source_term, target_term, edge_index, edge_attr, of_edge, second.weight, second.bias

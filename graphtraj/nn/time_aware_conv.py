@@ -18,6 +18,7 @@ from graphtraj.nn.fusion import (
     relu_mlp,
     total_channels,
 )
+from graphtraj.ops.checks import as_edge_index
 
 _PAST, _FUTURE, _NEITHER = range(3)
 
@@ -37,7 +38,7 @@ def _side(time_i: Tensor, time_j: Tensor) -> Tensor:
 def split_by_time(edge_index: Tensor, time: Tensor) -> TimeSplit:
     """Sort a graph's edges for `TimeAwareConv`. Do it once to share the work among many steps."""
     nodes, time = time.shape[0], time.flatten()
-    source, target = edge_index[0], edge_index[1]
+    source, target = as_edge_index(edge_index, time).unbind()
     side = _side(time.index_select(0, target), time.index_select(0, source))
     ptr, order = ops.sort_rows(side * nodes + target, 3 * nodes)
     return TimeSplit(
@@ -116,6 +117,7 @@ class TimeAwareConv(MessagePassing):
             found = None if time is None else list(time.shape)
             raise ValueError(f"time must have shape [{x.shape[0]}], one for each node, not {found}")
         if must_propagate(self) or not (is_fusable(self.past_mlp) and is_fusable(self.future_mlp)):
+            edge_index = as_edge_index(edge_index, x)
             # propagate_type: (x: Tensor, edge_attr: Tensor, time: Tensor)
             sides = self.propagate(
                 edge_index, x=x, edge_attr=concatenated(edge_attr), time=time.reshape(-1, 1)
@@ -146,11 +148,18 @@ class TimeAwareConv(MessagePassing):
         return out.unflatten(0, (dim_size, 3))[:, :_NEITHER].flatten(1)
 
     def _fused(
-        self, mlp: MLP, x: Tensor, edge_index: Tensor, edge_attr: EdgeFeatures, edges: ops.SortedRows
+        self,
+        mlp: MLP,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_attr: EdgeFeatures,
+        edges: ops.SortedRows,
     ) -> Tensor:
         (first, second), reduce = mlp.lins, native_reduction(self)
         assert reduce is not None
-        of_source, of_edge = first.weight.split_with_sizes([x.shape[1], first.in_channels - x.shape[1]], 1)
+        of_source, of_edge = first.weight.split_with_sizes(
+            [x.shape[1], first.in_channels - x.shape[1]], 1
+        )
         weights = of_edge, second.weight, second.bias
         source_term = linear(x, of_source, first.bias)
         return ops.edge_mlp(

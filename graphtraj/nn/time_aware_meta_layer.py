@@ -6,6 +6,7 @@ from torch_geometric.nn import MetaLayer
 from graphtraj.nn.edge_update import EdgeUpdate
 from graphtraj.nn.fusion import EdgeFeatures, concatenated
 from graphtraj.nn.time_aware_conv import TimeAwareConv, TimeSplit
+from graphtraj.ops.checks import as_edge_index
 
 
 class TimeAwareMetaLayer(MetaLayer):
@@ -13,7 +14,8 @@ class TimeAwareMetaLayer(MetaLayer):
     `EdgeUpdate` without gathering node features for each edge.
 
     .. math::
-        \mathbf{e}'_{j \to i} &= \mathrm{edge\_model}(\mathbf{x}_j, \mathbf{x}_i, \mathbf{e}_{j \to i})
+        \mathbf{e}'_{j \to i} &=
+            \mathrm{edge\_model}(\mathbf{x}_j, \mathbf{x}_i, \mathbf{e}_{j \to i})
 
         \mathbf{x}' &= \mathrm{node\_model}(\mathbf{x}, \mathbf{e}', t)
 
@@ -53,7 +55,7 @@ class TimeAwareMetaLayer(MetaLayer):
         else:
             edge_attr = None if edge_attr is None else concatenated(edge_attr)
             if self.edge_model is not None:
-                source, target = edge_index[0], edge_index[1]
+                source, target = as_edge_index(edge_index, x).unbind()
                 edge_batch = None if batch is None else batch[source]
                 edge_attr = self.edge_model(x[source], x[target], edge_attr, u, edge_batch)
 

@@ -1,4 +1,4 @@
-"""Differentiable primitives for graphs: multi-threaded kernels on the CPU, plain torch elsewhere."""
+"""Differentiable primitives for graphs: threaded kernels on the CPU, plain torch elsewhere."""
 
 from graphtraj.ops.backends import backend
 from graphtraj.ops.messages import SortedRows, edge_mlp, gather_scatter, sort_rows

@@ -70,7 +70,7 @@ def needs_plain_gradient(grad: Tensor) -> bool:
 
 
 def _is_plain_memory(values: Tensor) -> bool:
-    """Kernels read memory directly. Tracers, transforms and tensor subclasses would not see that."""
+    """Kernels read memory directly. Tracers, transforms and subclasses would not see that."""
     return (
         type(values) in _PLAIN_TYPES
         and values.numel() > 0

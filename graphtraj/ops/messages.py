@@ -80,7 +80,9 @@ def sort_rows(index: Tensor, dim_size: int) -> SortedRows:
     """List the rows of a 1-D `index` by group, keeping their order within each group."""
     index = as_index(index, index, "index")
     if index.dim() != 1 or dim_size < 0:
-        raise ValueError(f"cannot sort an index of shape {list(index.shape)} into {dim_size} groups")
+        raise ValueError(
+            f"cannot sort an index of shape {list(index.shape)} into {dim_size} groups"
+        )
     fast = runs_on_kernels(index.new_empty(1, dtype=torch.float32), index)
     return SortedRows(*(sorting if fast else reference).sort_rows(index, dim_size))
 
@@ -119,7 +121,13 @@ def edge_mlp(
     """
     edge_index = as_edge_index(edge_index, source_term)
     left, *others = [edge_attr] if isinstance(edge_attr, Tensor) else edge_attr
-    right = torch.cat(others, 1) if len(others) > 1 else others[0] if others else left.new_empty(left.shape[0], 0)
+    right = (
+        torch.cat(others, 1)
+        if len(others) > 1
+        else others[0]
+        if others
+        else left.new_empty(left.shape[0], 0)
+    )
     graph, reduction = [edge_index], ""
     targets = (source_term if target_term is None else target_term).shape[0]
     if incoming is not None:

@@ -33,7 +33,9 @@ def index_of_segments(ptr: Tensor, length: int) -> Tensor:
 def count_members(index: Tensor, dim: int, size: int, like: Tensor) -> Tensor:
     """How many rows each group has, shaped to broadcast against the reduction of `like`."""
     index = _along(index, dim, like)
-    return index.new_zeros(_resized(index, dim, size)).scatter_add(dim, index, torch.ones_like(index))
+    return index.new_zeros(_resized(index, dim, size)).scatter_add(
+        dim, index, torch.ones_like(index)
+    )
 
 
 def divide(total: Tensor, members: Tensor) -> Tensor:
@@ -83,7 +85,9 @@ def reduce(
         index = index_of_segments(checked(index, length, "ptr"), length)
         index = index.view(*index.shape, *[1] * (src.dim() - dim - 1)) if index.dim() > 1 else index
         out, winner = _reduce(src, index, dim, size + 1, reduce)
-        return out.narrow(dim, 0, size).contiguous(), None if winner is None else winner.narrow(dim, 0, size)
+        return out.narrow(dim, 0, size).contiguous(), None if winner is None else winner.narrow(
+            dim, 0, size
+        )
     return _reduce(src, checked(index, size), dim, size, reduce)
 
 

@@ -15,7 +15,9 @@ from graphtraj.ops.cpu import reduction, softmax
 _HALVES = (torch.float16, torch.bfloat16)
 
 
-def _normalise(src: Tensor, index: Tensor, dim: int, dim_size: int | None) -> tuple[Tensor, int, int]:
+def _normalise(
+    src: Tensor, index: Tensor, dim: int, dim_size: int | None
+) -> tuple[Tensor, int, int]:
     """An index that is 1-D or has the shape of `src`, a `dim` from 0, and the number of groups."""
     index, dim = as_index(index, src, "index"), _positive_dim(src, dim)
     if index.dim() != 1 or index.shape[0] != src.shape[dim]:
@@ -40,7 +42,9 @@ def _broadcast(index: Tensor, src: Tensor, dim: int) -> Tensor:
     """torch_scatter's rule: a 1-D index lies along `dim`, any other starts at dimension 0."""
     shape = [1] * dim + list(index.shape) if index.dim() == 1 else list(index.shape)
     shape += [1] * (src.dim() - len(shape))
-    if len(shape) > src.dim() or any(a != 1 and a != b for a, b in zip(shape, src.shape, strict=True)):
+    if len(shape) > src.dim() or any(
+        a != 1 and a != b for a, b in zip(shape, src.shape, strict=True)
+    ):
         raise ValueError(
             f"index of shape {list(index.shape)} does not match "
             f"src of shape {list(src.shape)} along dim {dim}"
@@ -94,7 +98,9 @@ def _scatter(
     index, dim, size = _normalise(src, index, dim, out.shape[_positive_dim(src, dim)])
     extreme = reduce in ("min", "max")
     widened = src.float() if src.dtype in _HALVES else src
-    result, winner = _reduce(widened, index, dim, size, reduce if extreme else "sum", False, extreme)
+    result, winner = _reduce(
+        widened, index, dim, size, reduce if extreme else "sum", False, extreme
+    )
     _check_out(out, result.to(src.dtype))
     if winner is not None and extreme:
         no_better = result <= out if reduce == "max" else result >= out
@@ -106,9 +112,7 @@ def _scatter(
     return out.copy_(result), None
 
 
-def _segment(
-    src: Tensor, ptr: Tensor, dim: int, out: Tensor | None, reduce: str
-) -> Tensor:
+def _segment(src: Tensor, ptr: Tensor, dim: int, out: Tensor | None, reduce: str) -> Tensor:
     if ptr.dim() == 0 or ptr.shape[-1] == 0:
         raise ValueError(f"ptr needs at least one boundary, but has shape {list(ptr.shape)}")
     result, _ = _reduce(src, ptr, dim, ptr.shape[-1] - 1, reduction_name(reduce), True)
@@ -157,7 +161,11 @@ def scatter(
 
 
 def scatter_sum(
-    src: Tensor, index: Tensor, dim: int = -1, out: Tensor | None = None, dim_size: int | None = None
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
 ) -> Tensor:
     """The sum of each group, added to `out` if given. See `scatter` for the arguments."""
     return _scatter(src, index, dim, out, dim_size, "sum")[0]
@@ -167,14 +175,22 @@ scatter_add = scatter_sum
 
 
 def scatter_mean(
-    src: Tensor, index: Tensor, dim: int = -1, out: Tensor | None = None, dim_size: int | None = None
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
 ) -> Tensor:
     """The mean of each group. With `out`, `(out + sum) / count`. Integers round down."""
     return _scatter(src, index, dim, out, dim_size, "mean")[0]
 
 
 def scatter_min(
-    src: Tensor, index: Tensor, dim: int = -1, out: Tensor | None = None, dim_size: int | None = None
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The minimum of each group, and the row it came from. See `scatter_max`."""
     values, winner = _scatter(src, index, dim, out, dim_size, "min", want_winner=True)
@@ -183,7 +199,11 @@ def scatter_min(
 
 
 def scatter_max(
-    src: Tensor, index: Tensor, dim: int = -1, out: Tensor | None = None, dim_size: int | None = None
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The maximum of each group, and the first row that holds it.
 

@@ -60,13 +60,15 @@ class Table:
         if len(bad := np.argwhere(~np.isfinite(values))):
             row, number = bad[0]
             cell = self.cells[columns[number]].iloc[row]
-            problem = "is missing" if pd.isna(cell) else f"is {str(cell)[:40]!r}, not a finite number"
+            problem = (
+                "is missing" if pd.isna(cell) else f"is {str(cell)[:40]!r}, not a finite number"
+            )
             raise InputError(f"{self.place(row)}: {meanings[number]} {problem}")
         if comma_at is not None and has_points:
             row, column = comma_at
             raise InputError(
-                f"{self.place(row)}: {self.cells[column].iloc[row]!r} has a comma, and other numbers "
-                "have points. Save the file with one decimal mark and no thousands separator"
+                f"{self.place(row)}: {self.cells[column].iloc[row]!r} has a comma, and other "
+                "numbers have points. Use one decimal mark, and no thousands separator"
             )
         return values
 

@@ -1,11 +1,11 @@
-"""The training loop that every task shares: Lightning, set up to resume and to keep the best epoch."""
+"""The training loop of every task: Lightning, set up to resume and to keep the best epoch."""
 
 import logging
 import math
 import pickle
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,24 @@ def checkpoint_path(model_path: Path) -> Path:
     return model_path.with_name(model_path.name + ".ckpt")
 
 
+class FreshEachEpoch(torch.utils.data.Sampler[int]):
+    """Takes the next `count` items of a dataset in each epoch, so a resumed run sees what an
+    unbroken one would."""
+
+    def __init__(self, count: int) -> None:
+        self.count, self.epoch = count, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[int]:
+        # A generator, because Lightning makes the iterator before it sets the epoch.
+        yield from range(self.epoch * self.count, (self.epoch + 1) * self.count)
+
+
 class _EndOfEpoch(lightning.Callback):
     """Remembers the weights with the lowest `validation_loss`, and writes the checkpoint."""
 
@@ -36,10 +54,13 @@ class _EndOfEpoch(lightning.Callback):
         self.best_loss = math.inf
         self.best_weights: dict[str, Tensor] = {}
 
-    def on_train_epoch_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
+    def on_train_epoch_end(
+        self, trainer: lightning.Trainer, module: lightning.LightningModule
+    ) -> None:
         losses = {name: float(value) for name, value in trainer.callback_metrics.items()}
         weights = module.state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
+            warnings.warn(f"training diverged in epoch {trainer.current_epoch + 1}", stacklevel=1)
             trainer.should_stop = True
             return
         # Without validation, every epoch replaces the one before.
@@ -48,8 +69,13 @@ class _EndOfEpoch(lightning.Callback):
             self.best_loss = loss
             self.best_weights = {name: tensor.detach().clone() for name, tensor in weights.items()}
         if self.verbose:
-            figures = ", ".join(f"{name.replace('_', ' ')} {value:.4f}" for name, value in losses.items())
-            print(f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}: {figures}", file=sys.stderr)
+            figures = ", ".join(
+                f"{name.replace('_', ' ')} {value:.4f}" for name, value in losses.items()
+            )
+            print(
+                f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}: {figures}",
+                file=sys.stderr,
+            )
         if self.checkpoint is not None:
             with atomic_path(self.checkpoint) as scratch:
                 trainer.save_checkpoint(scratch, weights_only=False)
@@ -129,7 +155,6 @@ def fit(
                 enable_progress_bar=bar,
                 gradient_clip_val=1.0,
                 num_sanity_val_steps=0,
-                reload_dataloaders_every_n_epochs=1,
             ).fit(module, ckpt_path=start, weights_only=True)
     finally:
         logger.setLevel(level)

@@ -7,18 +7,24 @@ _SIDE_SHIFT = (1 - np.sqrt(0.8)) / 2  # the most that keeps an IoU of 0.8 with t
 
 def vary_step(rng: np.random.Generator, frame_step: int) -> int:
     """Half of the time, sample frames at another rate."""
-    return max(round(frame_step * rng.uniform(0.5, 1.5)), 1) if frame_step > 1 and rng.random() < 0.5 else frame_step
+    return (
+        max(round(frame_step * rng.uniform(0.5, 1.5)), 1)
+        if frame_step > 1 and rng.random() < 0.5
+        else frame_step
+    )
 
 
 def surviving(rng: np.random.Generator, identity: np.ndarray) -> np.ndarray:
-    """The mask of the rows left after dropping up to 15% of the identities, then up to 30% of the boxes."""
+    """The rows left after dropping up to 15% of the identities, then up to 30% of the boxes."""
     known = np.unique(identity[identity >= 0])
     kept = ~np.isin(identity, known[rng.random(len(known)) < rng.uniform(0, 0.15)])
     return kept & (rng.random(len(identity)) >= rng.uniform(0, 0.3))
 
 
-def unoccluded(rng: np.random.Generator, identity: np.ndarray, tick: np.ndarray, longest: int) -> np.ndarray:
-    """The mask of the rows left after hiding some identities for up to `longest` sampled frames.
+def unoccluded(
+    rng: np.random.Generator, identity: np.ndarray, tick: np.ndarray, longest: int
+) -> np.ndarray:
+    """The rows left after hiding some identities for up to `longest` sampled frames.
 
     Long gaps are the links that matter most, and real videos have few of them.
     """
@@ -36,7 +42,7 @@ def shift_sides(rng: np.random.Generator, boxes: np.ndarray, strength: float = 1
 
 
 def reshape_scene(rng: np.random.Generator, boxes: np.ndarray) -> np.ndarray:
-    """Mirror the image half of the time, and sometimes stretch it, for things that are not people."""
+    """Mirror half of the scenes, and stretch some, to stand for things other than people."""
     stretch = np.exp(rng.uniform(-0.3, 1.6)) if rng.random() < 0.25 else 1.0
     boxes = boxes * [stretch, 1, stretch, 1]
     if rng.random() < 0.5:

@@ -55,14 +55,18 @@ def track_with_peer(name: str, detections: Detections, fps: float) -> Tracks:
     tracker = getattr(trackers, _PEERS[name])(frame_rate=fps)
     score, order = _probabilities(detections), detections.usable_rows()
     order = order[score[order] >= 0.1]
-    corners = np.hstack([detections.boxes[:, :2], detections.boxes[:, :2] + detections.boxes[:, 2:]])
+    corners = np.hstack(
+        [detections.boxes[:, :2], detections.boxes[:, :2] + detections.boxes[:, 2:]]
+    )
     identity, frame = np.full(len(detections), -1), detections.frame[order]
     for current in frame_slices(frame):
         blank = frame[current.start] - frame[current.start - 1] - 1 if current.start else 0
         for _ in range(min(blank, int(5 * fps))):  # by then it has forgotten every track
             tracker.update(supervision.Detections.empty())
         rows = order[current]
-        tracked = tracker.update(supervision.Detections(corners[rows], confidence=score[rows], data={"row": rows}))
+        tracked = tracker.update(
+            supervision.Detections(corners[rows], confidence=score[rows], data={"row": rows})
+        )
         if len(tracked):
             identity[tracked.data["row"]] = tracked.tracker_id
     return _as_tracks(detections, order, identity[order])

@@ -12,7 +12,13 @@ from graphtraj.runtime.errors import InputError
 from graphtraj.tracking import augmentation
 from graphtraj.tracking.boxes import match_in_frames
 from graphtraj.tracking.folders import read_videos
-from graphtraj.tracking.nodes import as_nodes, in_sampled_frames, node_features, score_features, score_ranks
+from graphtraj.tracking.nodes import (
+    as_nodes,
+    in_sampled_frames,
+    node_features,
+    score_features,
+    score_ranks,
+)
 from graphtraj.tracking.records import Detections, Video
 from graphtraj.tracking.settings import Settings
 
@@ -35,7 +41,14 @@ def label_detections(video: Video) -> tuple[Detections, np.ndarray]:
         return Detections(labels.frame[rows], labels.boxes[rows]), identity[rows]
     detections = video.detections[video.detections.usable_rows()]
     # Of two boxes on one person the surer takes the identity, which is a rule that can be learnt.
-    partner = match_in_frames(detections.frame, detections.boxes, labels.frame, labels.boxes, _LEAST_IOU, bonus=score_ranks(detections))
+    partner = match_in_frames(
+        detections.frame,
+        detections.boxes,
+        labels.frame,
+        labels.boxes,
+        _LEAST_IOU,
+        bonus=score_ranks(detections),
+    )
     return detections, np.append(identity, -1)[partner]
 
 
@@ -46,14 +59,24 @@ class _Source:
         self.detections, self.identity = label_detections(video)
         if settings.embedding_width is None:
             self.detections = replace(self.detections, embedding=None)
-        frame, self.fps, self.are_labels = self.detections.frame, video.fps, video.detections is None
+        frame, self.fps, self.are_labels = (
+            self.detections.frame,
+            video.fps,
+            video.detections is None,
+        )
         self.step = settings.frame_step(frame, video.fps)
         distinct = np.unique(frame)
-        self.starts = distinct[:-1][distinct[:-1] <= max(distinct[0], distinct[-1] - settings.window * self.step // 2)] if len(distinct) else distinct
+        self.starts = (
+            distinct[:-1][
+                distinct[:-1] <= max(distinct[0], distinct[-1] - settings.window * self.step // 2)
+            ]
+            if len(distinct)
+            else distinct
+        )
         self._scores: dict[int, np.ndarray] = {}
 
     def scores(self, kind: int) -> np.ndarray:
-        """The score features of a detector with these scores (0), with two levels (1) or with none."""
+        """The score features for the scores as they are (0), cut to two levels (1), or absent."""
         if kind not in self._scores:
             score = self.detections.score
             if kind and score is not None:
@@ -93,12 +116,16 @@ class TrackingWindows(Dataset):
         super().__init__(transform=transform)
         self.settings, self.length, self.augment = settings or Settings(), length, augment
         self.seed = seed
-        self.max_nodes = max(max_edges // (self.settings.k * (1 if self.settings.reciprocal else 2)), 2)
+        self.max_nodes = max(
+            max_edges // (self.settings.k * (1 if self.settings.reciprocal else 2)), 2
+        )
         videos = read_videos(root) if isinstance(root, (str, Path)) else root
         sources = [_Source(video, self.settings) for video in videos]
         self._sources = [s for s in sources if len(s.starts) and (s.identity >= 0).any()]
         if not self._sources:
-            raise InputError("nothing to train on: no video has two frames with a labelled detection")
+            raise InputError(
+                "nothing to train on: no video has two frames with a labelled detection"
+            )
         # The square root keeps a few long videos from drowning out the rest.
         weights = np.sqrt([len(source.starts) / source.step for source in self._sources])
         self._shares = weights / weights.sum()
@@ -118,10 +145,15 @@ class TrackingWindows(Dataset):
             boxes = augmentation.shift_sides(rng, detections.boxes, strength)
             detections = replace(detections, boxes=augmentation.reshape_scene(rng, boxes))
             kind = int(rng.choice(3, p=[0.7, 0.1, 0.2]))
-        nodes = as_nodes(detections, node_features(detections, source.scores(kind)[rows]), source.fps)
+        nodes = as_nodes(
+            detections, node_features(detections, source.scores(kind)[rows]), source.fps
+        )
         nodes.identity = torch.from_numpy(source.identity[rows])
         graph = self.settings.graph(step)(nodes)
-        del graph.embedding, graph.category  # not every video has them, and a batch needs all or none
+        del (
+            graph.embedding,
+            graph.category,
+        )  # not every video has them, and a batch needs all or none
         return graph
 
     def _draw_rows(self, rng: np.random.Generator, source: _Source, step: int) -> np.ndarray:

@@ -51,7 +51,9 @@ class SequenceFolder:
             sections = [parser[name] for name in parser.sections() if key in parser[name]]
             value = float(sections[0][key].strip("\"'")) if sections else None
         except (configparser.Error, ValueError) as error:
-            raise InputError(f"{self.info}: cannot read {key}: {str(error).splitlines()[0]}") from None
+            raise InputError(
+                f"{self.info}: cannot read {key}: {str(error).splitlines()[0]}"
+            ) from None
         if value is not None and not 0 < value < 2**53:
             raise InputError(f"{self.info}: {key} must be a positive number, not {value:g}")
         return value
@@ -62,7 +64,9 @@ class SequenceFolder:
 
     def read(self, fps: float | None = None, box_format: BoxFormat | None = None) -> Video:
         """Read whichever files exist. `box_format` is that of the detections."""
-        detections = read_detections(self.detections, box_format) if self.detections.is_file() else None
+        detections = (
+            read_detections(self.detections, box_format) if self.detections.is_file() else None
+        )
         labels = read_labels(self.labels) if self.labels.is_file() else None
         frames = np.concatenate([rows.frame for rows in (detections, labels) if rows is not None])
         first, last = (int(frames.min()), int(frames.max())) if len(frames) else (1, 1)

@@ -11,12 +11,16 @@ _LEAST_IOU = 0.5  # between a skipped frame's box and the place where its track 
 
 
 def _joined(*parts: Tracks) -> Tracks:
-    columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(Tracks)}
+    columns = {
+        field.name: [getattr(part, field.name) for part in parts] for field in fields(Tracks)
+    }
     tracks = Tracks(**{n: np.concatenate(c) for n, c in columns.items() if c[0] is not None})
     return tracks[np.lexsort([tracks.id, tracks.frame])]
 
 
-def _along_lines(tracks: Tracks, start: np.ndarray, toward: np.ndarray, frame: np.ndarray) -> Tracks:
+def _along_lines(
+    tracks: Tracks, start: np.ndarray, toward: np.ndarray, frame: np.ndarray
+) -> Tracks:
     """Boxes at `frame` on the lines from the rows `start` through the rows `toward`."""
     one, other = tracks[start], tracks[toward]
     share = ((frame - one.frame) / (other.frame - one.frame))[:, None]
@@ -32,7 +36,7 @@ def _successive(tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every number of the ranges that have these `starts` and `counts`, after its range's number."""
+    """For ranges with these `starts` and `counts`: each member's range, and the member."""
     which = np.repeat(np.arange(len(counts)), counts)
     return which, starts[which] + np.arange(len(which)) - (counts.cumsum() - counts)[which]
 
@@ -45,7 +49,9 @@ def fill_gaps(tracks: Tracks, most_frames: int) -> Tracks:
     return _joined(tracks, _along_lines(tracks, before[gap], after[gap], frame))
 
 
-def add_skipped_boxes(tracks: Tracks, skipped: Detections, rows: np.ndarray, frame_step: int) -> Tracks:
+def add_skipped_boxes(
+    tracks: Tracks, skipped: Detections, rows: np.ndarray, frame_step: int
+) -> Tracks:
     """Give each track the boxes that lie on its way, in the frames that took no part in the graphs.
 
     Args:
@@ -72,5 +78,7 @@ def add_skipped_boxes(tracks: Tracks, skipped: Detections, rows: np.ndarray, fra
         skipped.frame, skipped.boxes, expected.frame, expected.boxes, _LEAST_IOU, categories
     )
     found, taken = skipped[partner >= 0], partner >= 0
-    added = Tracks(found.frame, found.boxes, expected.id[partner[taken]], rows[taken], found.category)
+    added = Tracks(
+        found.frame, found.boxes, expected.id[partner[taken]], rows[taken], found.category
+    )
     return _joined(tracks, added)

@@ -110,9 +110,13 @@ def read_array(path: Path) -> np.ndarray:
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError) as error:
-        raise InputError(f"{path} is damaged, or is not a .npy array of numbers ({error})") from None
+        raise InputError(
+            f"{path} is damaged, or is not a .npy array of numbers ({error})"
+        ) from None
     if array.ndim != 2 or array.dtype.kind not in "fiu":
-        raise InputError(f"{path} must hold a 2-D array of numbers, not {array.dtype} {list(array.shape)}")
+        raise InputError(
+            f"{path} must hold a 2-D array of numbers, not {array.dtype} {list(array.shape)}"
+        )
     return np.array(array)
 
 
@@ -148,7 +152,9 @@ def read_detections(
     elif table.names is None and table.width > _MOT_WIDTH:
         embedding = _trailing_embedding(table)
     frame, score = _required(table, "frame"), _optional(table, "score")
-    return as_detections(boxes, frame, score, embedding, _categories(table), box_format, table.place)
+    return as_detections(
+        boxes, frame, score, embedding, _categories(table), box_format, table.place
+    )
 
 
 def _identified_boxes(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -157,7 +163,9 @@ def _identified_boxes(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     frame, identity = _required(table, "frame"), _required(table, "id")
     if len(twice := np.flatnonzero(pd.MultiIndex.from_arrays([frame, identity]).duplicated())):
         row = twice[0]
-        raise InputError(f"{table.place(row)}: frame {frame[row]} already has the id {identity[row]}")
+        raise InputError(
+            f"{table.place(row)}: frame {frame[row]} already has the id {identity[row]}"
+        )
     return frame, boxes, identity
 
 
@@ -175,7 +183,9 @@ def read_labels(path: str | Path) -> Labels:
         boxes,
         identity,
         (everywhere if flag is None else flag) != 0,
-        (everywhere if category is None or category.dtype.kind == "U" else category).astype(np.int64),
+        (everywhere if category is None or category.dtype.kind == "U" else category).astype(
+            np.int64
+        ),
         everywhere if visibility is None else np.where(visibility < 0, 1, visibility),
     )
     return labels[np.lexsort([identity, frame])]
@@ -188,9 +198,17 @@ def read_tracks(path: str | Path) -> Tracks:
 
 
 def write_tracks(path: str | Path, tracks: Tracks) -> None:
-    """Write MOTChallenge's result format: frame, id, left, top, width, height, 1, class or -1, -1, -1."""
+    """Write MOTChallenge's format: frame, id, left, top, width, height, 1, class or -1, -1, -1."""
     numeric = tracks.category is not None and tracks.category.dtype.kind == "i"
-    columns = [tracks.frame, tracks.id, *tracks.boxes.T, 1, tracks.category if numeric else -1, -1, -1]
+    columns = [
+        tracks.frame,
+        tracks.id,
+        *tracks.boxes.T,
+        1,
+        tracks.category if numeric else -1,
+        -1,
+        -1,
+    ]
     with atomic_path(Path(path)) as scratch:
         table = pd.DataFrame(dict(enumerate(columns)))
         table.to_csv(scratch, header=False, index=False, float_format="%.10g", compression=None)

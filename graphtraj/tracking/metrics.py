@@ -3,23 +3,31 @@
 import contextlib
 import io
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from graphtraj.runtime.errors import InputError, import_extra
-from graphtraj.tracking.records import Labels, Tracks, Video
+from graphtraj.runtime.progress import with_progress
+from graphtraj.tracking.records import Detections, Labels, Tracks, Video
 
 COMBINED = "all"
 _PEDESTRIAN, _OCCLUDER, _LAST_CLASS = 1, 9, 13
 
 
+def _import_trackeval() -> Any:
+    with contextlib.redirect_stdout(io.StringIO()):  # it reports on benchmarks that it cannot load
+        return import_extra("trackeval", "scores")
+
+
 def _save(path: Path, rows: Labels | Tracks, frames: np.ndarray, *columns: np.ndarray) -> None:
     """Frames and identities are renumbered, since the scorer allocates by the largest of each."""
     identity = np.unique(rows.id, return_inverse=True)[1] + 1
-    table = np.column_stack([np.searchsorted(frames, rows.frame) + 1, identity, rows.boxes, *columns])
+    table = np.column_stack(
+        [np.searchsorted(frames, rows.frame) + 1, identity, rows.boxes, *columns]
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     np.savetxt(path, table, fmt="%.17g", delimiter=",")
 
@@ -48,22 +56,30 @@ def _preprocessed(trackeval: Any, video: Video, tracks: Tracks) -> dict[str, Any
                 "PRINT_CONFIG": False,
             }
         )
-        return dataset.get_preprocessed_seq_data(dataset.get_raw_seq_data("ours", "video"), "pedestrian")
+        return dataset.get_preprocessed_seq_data(
+            dataset.get_raw_seq_data("ours", "video"), "pedestrian"
+        )
 
 
-def _summary(hota: dict[str, Any], clear: dict[str, Any], identity: dict[str, Any]) -> dict[str, float]:
+def _summary(
+    hota: dict[str, Any], clear: dict[str, Any], identity: dict[str, Any]
+) -> dict[str, float]:
     shares = {name: hota[name].mean() for name in ("HOTA", "DetA", "AssA")}
     shares |= {"MOTA": clear["MOTA"], "IDF1": identity["IDF1"]}
-    return {name: 100 * float(share) for name, share in shares.items()} | {"IDSW": int(clear["IDSW"])}
+    return {name: 100 * float(share) for name, share in shares.items()} | {
+        "IDSW": int(clear["IDSW"])
+    }
 
 
 def score_tracks(videos: Sequence[Video], results: Sequence[Tracks]) -> dict[str, dict[str, float]]:
     """HOTA, DetA, AssA, MOTA and IDF1 in percent, and identity switches, for each video by name and
     pooled under `"all"`. Only the frames from each video's `first` to its `last` count."""
-    with contextlib.redirect_stdout(io.StringIO()):  # it reports on benchmarks that it cannot load
-        trackeval = import_extra("trackeval", "scores")
-    quiet = {"PRINT_CONFIG": False}
-    metrics = trackeval.metrics.HOTA(), trackeval.metrics.CLEAR(quiet), trackeval.metrics.Identity(quiet)
+    trackeval, quiet = _import_trackeval(), {"PRINT_CONFIG": False}
+    metrics = (
+        trackeval.metrics.HOTA(),
+        trackeval.metrics.CLEAR(quiet),
+        trackeval.metrics.Identity(quiet),
+    )
     found = []
     for video, tracks in zip(videos, results, strict=True):
         data = _preprocessed(trackeval, video, tracks)
@@ -73,4 +89,26 @@ def score_tracks(videos: Sequence[Video], results: Sequence[Tracks]) -> dict[str
         for metric, column in zip(metrics, zip(*found, strict=True), strict=True)
     ]
     names = [video.name if video.name != COMBINED else f"{COMBINED}/" for video in videos]
-    return {name: _summary(*row) for name, row in zip([*names, COMBINED], [*found, pooled], strict=True)}
+    return {
+        name: _summary(*row) for name, row in zip([*names, COMBINED], [*found, pooled], strict=True)
+    }
+
+
+def evaluate_trackers(
+    trackers: Mapping[str, Callable[[Detections, float], Tracks]],
+    videos: Sequence[Video],
+    progress: bool = False,
+) -> dict[str, dict[str, dict[str, float]]]:
+    """`score_tracks` for each named function from a video's detections and frame rate to tracks."""
+    _import_trackeval()
+    inputs = []
+    for video in videos:
+        if video.detections is None:
+            raise InputError(f"{video.name} has no detections to track: det/det.txt is missing")
+        inputs.append((video.detections, video.fps))
+    return {
+        name: score_tracks(
+            videos, [track(*one) for one in with_progress(inputs, name if progress else None)]
+        )
+        for name, track in trackers.items()
+    }

@@ -1,4 +1,4 @@
-"""Detections as the nodes of a graph: which frames take part, and what the network knows of a box."""
+"""Detections as nodes: which frames take part, and what the network knows of a box."""
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ NODE_FEATURES = 4
 
 
 def in_sampled_frames(frame: np.ndarray, step: int, origin: int) -> np.ndarray:
-    """The mask of the rows in the first frame with boxes of every `step` frames. `frame` is sorted."""
+    """Which rows of a sorted `frame` are in the first frame with boxes of every `step` frames."""
     return frame == frame[np.searchsorted(frame, frame - (frame - origin) % step)]
 
 

@@ -1,4 +1,4 @@
-"""The tables that tracking passes around: detections, labels, tracks, and a video's worth of them."""
+"""The tables that tracking passes around: detections, labels, tracks and videos."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Self
@@ -72,7 +72,7 @@ class Tracks(_Rows):
 
 @dataclass(frozen=True)
 class Video:
-    """One sequence: its detections and its labels, if it has them, over the frames `first` to `last`."""
+    """One sequence, from frame `first` to frame `last`, with detections, labels or both."""
 
     name: str
     fps: float

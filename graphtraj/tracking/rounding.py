@@ -11,11 +11,15 @@ from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite
 _LINKS_AT_ONCE = 2_000  # the solver's time is quadratic, even for independent conflicts
 
 
-def constraint_satisfaction(earlier: np.ndarray, later: np.ndarray, probability: np.ndarray) -> float:
+def constraint_satisfaction(
+    earlier: np.ndarray, later: np.ndarray, probability: np.ndarray
+) -> float:
     """The share of the limits that the links of 0.5 and more already respect, among the detections'
     sides that have any link. 1 if there are none."""
     limits = len(np.unique(earlier)) + len(np.unique(later))
-    violated = sum(int((np.bincount(end[probability >= 0.5]) > 1).sum()) for end in (earlier, later))
+    violated = sum(
+        int((np.bincount(end[probability >= 0.5]) > 1).sum()) for end in (earlier, later)
+    )
     return 1 - violated / limits if limits else 1.0
 
 

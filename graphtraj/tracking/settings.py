@@ -14,7 +14,7 @@ class Settings:
     """How detections become graphs, and the network that reads them. Stored in the model file."""
 
     sampled_fps: float = 15.0
-    """Graphs hold about this many frames a second. The other frames' boxes join the tracks later."""
+    """Graphs hold about this many frames a second. The others' boxes join the tracks later."""
     window: int = 30
     """Sampled frames in one graph."""
     max_frame_distance: int = 20
@@ -31,8 +31,12 @@ class Settings:
     """Arguments of `MPNTrack`."""
 
     def __post_init__(self) -> None:
-        if not (self.sampled_fps > 0 and self.window >= 2 and min(self.max_frame_distance, self.k) >= 1):
-            raise InputError(f"a window needs two frames, and rates and counts must be positive: {self}")
+        if not (
+            self.sampled_fps > 0 and self.window >= 2 and min(self.max_frame_distance, self.k) >= 1
+        ):
+            raise InputError(
+                f"a window needs two frames, and rates and counts must be positive: {self}"
+            )
 
     def frame_step(self, frame: np.ndarray, fps: float) -> int:
         """How many frame numbers one sampled frame stands for."""
@@ -41,7 +45,7 @@ class Settings:
             return 1
         # A short clip has no frames to spare, and a detector may have skipped frames already.
         step = min(round(fps / self.sampled_fps), int(distinct[-1] - distinct[0]) // self.window)
-        return max(step, int(np.median(np.diff(distinct))))
+        return max(step, int(np.quantile(np.diff(distinct), 0.25, method="lower")))
 
     def graph(self, frame_step: int) -> TemporalGraph:
         # Where frames are missing, a sampled frame may come up to a step late.

@@ -8,8 +8,10 @@ from graphtraj.tracking.records import Detections, Labels, Video
 IMAGE_SIZE = (1920, 1080)
 
 
-def _walk(rng: np.random.Generator, frames: int, fps: float, speed: float, aspect: float) -> np.ndarray:
-    """One walker's boxes, [frames, 4]: a wandering heading, and a height that grows toward the camera."""
+def _walk(
+    rng: np.random.Generator, frames: int, fps: float, speed: float, aspect: float
+) -> np.ndarray:
+    """One walker's boxes, [frames, 4]: they wander, and grow toward the camera."""
     width, height = IMAGE_SIZE
     heading = rng.uniform(0, 2 * np.pi) + np.cumsum(rng.normal(0, 0.25 / np.sqrt(fps), frames))
     pace = speed * rng.uniform(0.5, 1.5) * (rng.random() > 0.1) * 150 / fps
@@ -63,7 +65,9 @@ def simulate_crowd(
     everyone, visibility = np.ones(len(frame), np.int64), _visibility(frame, boxes)
     labels = Labels(frame + 1, boxes, person + 1, everyone > 0, everyone, visibility)
 
-    seen = labels[(rng.random(len(labels)) > misses) & (visibility > rng.uniform(0.2, 0.4, len(labels)))]
+    seen = labels[
+        (rng.random(len(labels)) > misses) & (visibility > rng.uniform(0.2, 0.4, len(labels)))
+    ]
     error = rng.normal(0, jitter, (len(seen), 4))
     size = seen.boxes[:, 2:] * np.exp(error[:, 2:])
     corner = seen.boxes[:, :2] + seen.boxes[:, 2:] * (error[:, :2] + 0.5) - size / 2

@@ -140,7 +140,9 @@ class Tracker:
         needed = self.settings.embedding_width
         given = None if detections.embedding is None else detections.embedding.shape[1]
         if needed is None and given is not None:
-            warnings.warn("these weights were trained without embeddings, and ignore them", stacklevel=3)
+            warnings.warn(
+                "these weights were trained without embeddings, and ignore them", stacklevel=3
+            )
             return replace(detections, embedding=None)
         if needed != given and len(detections):
             found = "there are none" if given is None else f"these have {given}"

@@ -14,7 +14,7 @@ from torch_geometric.data import Batch
 from torch_geometric.loader import DataLoader
 
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.training import fit
+from graphtraj.runtime.training import FreshEachEpoch, fit
 from graphtraj.tracking.datasets import TrackingWindows, label_detections
 from graphtraj.tracking.network import LinkNetwork
 from graphtraj.tracking.records import Video
@@ -62,9 +62,13 @@ def link_loss(logits: Tensor, labels: Tensor, positive_weight: float | None = No
     """
     if positive_weight is None:
         positives = float(labels.sum())
-        positive_weight = (len(labels) - positives) / positives if 0 < positives < len(labels) else 1.0
+        positive_weight = (
+            (len(labels) - positives) / positives if 0 < positives < len(labels) else 1.0
+        )
     weight = 1 + (positive_weight - 1) * labels
-    total = binary_cross_entropy_with_logits(logits, labels.expand_as(logits), weight, reduction="sum")
+    total = binary_cross_entropy_with_logits(
+        logits, labels.expand_as(logits), weight, reduction="sum"
+    )
     return total / max(len(labels), 1)
 
 
@@ -73,23 +77,25 @@ class _Training(lightning.LightningModule):
         self, network: LinkNetwork, recipe: Recipe, windows: TrackingWindows, held_out: list[Any]
     ) -> None:
         super().__init__()
-        self.network, self.recipe, self.windows, self.held_out = network.train(), recipe, windows, held_out
-
-    def _loader(self, graphs: Any) -> DataLoader:
-        return DataLoader(graphs, self.recipe.batch_size)
+        self.network, self.recipe, self.windows, self.held_out = (
+            network.train(),
+            recipe,
+            windows,
+            held_out,
+        )
 
     def train_dataloader(self) -> DataLoader:
-        # On resuming, Lightning asks for the loader before it has counted the finished epoch.
-        epoch = self.trainer.fit_loop.epoch_progress.current.started
-        count = self.recipe.windows_per_epoch
-        return self._loader(self.windows[epoch * count : (epoch + 1) * count] or self.windows[:count])
+        fresh = FreshEachEpoch(self.recipe.windows_per_epoch)
+        return DataLoader(self.windows, self.recipe.batch_size, sampler=fresh)
 
     def val_dataloader(self) -> Any:
-        return self._loader(self.held_out) if self.held_out else []
+        return DataLoader(self.held_out, self.recipe.batch_size) if self.held_out else []
 
     def _loss(self, name: str, graphs: Batch, logits: Tensor) -> Tensor:
         loss = link_loss(logits, graphs.edge_label, self.recipe.positive_weight)
-        self.log(name, loss / len(logits), on_step=False, on_epoch=True, batch_size=graphs.num_graphs)
+        self.log(
+            name, loss / len(logits), on_step=False, on_epoch=True, batch_size=graphs.num_graphs
+        )
         return loss
 
     def training_step(self, graphs: Batch, _: int) -> Tensor:
@@ -164,11 +170,20 @@ def train_tracker(
         training.append(video.between(video.first, video.last - spare))
         validation += [video.between(video.last - spare + 1, video.last)] if spare else []
 
-    max_edges, count = recipe.edge_budget // recipe.batch_size, recipe.epochs * recipe.windows_per_epoch
+    max_edges, count = (
+        recipe.edge_budget // recipe.batch_size,
+        recipe.epochs * recipe.windows_per_epoch,
+    )
     windows = TrackingWindows(training, settings, count, True, max_edges, recipe.seed)
     count = min(_VALIDATION_WINDOWS, recipe.windows_per_epoch)
-    held_out = list(TrackingWindows(validation, settings, count, False, max_edges)) if any(map(_has_links, validation)) else []
-    run = asdict(recipe) | asdict(settings) | {"videos": [[v.name, v.first, v.last] for v in videos]}
+    held_out = (
+        list(TrackingWindows(validation, settings, count, False, max_edges))
+        if any(map(_has_links, validation))
+        else []
+    )
+    run = (
+        asdict(recipe) | asdict(settings) | {"videos": [[v.name, v.first, v.last] for v in videos]}
+    )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         module = _Training(LinkNetwork(settings), recipe, windows, held_out)

@@ -40,7 +40,8 @@ def _as_array(values: Any, name: str, dtype: Any, shape: tuple[int | str, ...]) 
     if array.shape == (0,) and len(shape) == 2:
         array = array.reshape(0, shape[1] if isinstance(shape[1], int) else 1)
     if array.ndim != len(shape) or any(
-        isinstance(wanted, int) and wanted != size for wanted, size in zip(shape, array.shape, strict=True)
+        isinstance(wanted, int) and wanted != size
+        for wanted, size in zip(shape, array.shape, strict=True)
     ):
         wanted = ", ".join(map(str, shape))
         raise InputError(f"{name} must have shape [{wanted}], not {list(array.shape)}")
@@ -55,7 +56,9 @@ def _finite(values: np.ndarray, name: str, place: Place) -> np.ndarray:
 def whole_numbers(values: np.ndarray, name: str, place: Place) -> np.ndarray:
     """`values` as int64, if they are whole."""
     bad = ~(np.abs(values) < LARGEST_FRAME) | (values != np.round(values))
-    _refuse_first(bad, place, lambda row: f"the {name} is {values[row]:g}, not a whole number below 2^53")
+    _refuse_first(
+        bad, place, lambda row: f"the {name} is {values[row]:g}, not a whole number below 2^53"
+    )
     return values.astype(np.int64)
 
 
@@ -83,7 +86,7 @@ def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> n
     _refuse_first(
         ~(np.abs(boxes) <= LARGEST_COORDINATE),
         place,
-        lambda row: f"the box {boxes[row].tolist()} is not finite, or is beyond {LARGEST_COORDINATE:g}",
+        lambda row: f"the box {boxes[row].tolist()} is not finite, or over {LARGEST_COORDINATE:g}",
     )
     if box_format is None and _look_like_corners(boxes):
         raise InputError(
@@ -94,7 +97,9 @@ def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> n
     problem = "has a negative width or height"
     if box_format == "xyxy":
         size = size - start
-        problem = "ends before it begins. If these are widths and heights, set the box format to ltwh"
+        problem = (
+            "ends before it begins. If these are widths and heights, set the box format to ltwh"
+        )
     elif box_format == "cxcywh":
         start = start - size / 2
     _refuse_first(size < 0, place, lambda row: f"the box {boxes[row].tolist()} {problem}")

@@ -1,4 +1,4 @@
-"""Scores a video's candidate links in sliding windows, in memory that does not grow with its length."""
+"""Scores a video's candidate links in sliding windows, with flat working memory."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -45,11 +45,16 @@ def likely_links(
 ) -> Links:
     """The links whose probability is at least 0.5, averaged over both directions and over the
     windows in which they are edges. `detections` are those of the sampled frames, in order."""
-    features, build = node_features(detections, score_features(detections)), settings.graph(frame_step)
+    features, build = (
+        node_features(detections, score_features(detections)),
+        settings.graph(frame_step),
+    )
     windows = list(window_rows(detections.frame, settings.window * frame_step, stride * frame_step))
     nodes, finished = len(detections), []
     # Links that a later window may score again, by `earlier * nodes + later`.
-    keys, totals, counts = np.empty(0, np.int64), np.empty(0), np.empty(0)
+    keys: np.ndarray = np.empty(0, np.int64)
+    totals: np.ndarray = np.empty(0)
+    counts: np.ndarray = np.empty(0)
     for number in with_progress(range(len(windows)), progress):
         rows = windows[number]
         graph = build(as_nodes(detections[rows], features[rows], fps))

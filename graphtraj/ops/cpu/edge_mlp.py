@@ -23,7 +23,8 @@ from graphtraj.ops.opaque import opaque
 
 def _sizes(terms: list[Tensor]) -> Sizes:
     _, target_term, left, right, _, outer, _ = terms
-    return Sizes(left.shape[1], right.shape[1], *outer.shape[::-1], target_term.shape[0] > 0)
+    channels, hidden = outer.shape
+    return Sizes(left.shape[1], right.shape[1], hidden, channels, target_term.shape[0] > 0)
 
 
 class _Job:
@@ -32,7 +33,8 @@ class _Job:
     def __init__(self, terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str) -> None:
         source_term, _, left, _, inner, outer, bias = terms
         self.edge_index, *sorting = (part.contiguous() for part in graph)
-        self.ptr, order = sorting or (None, None)
+        self.ptr: Tensor | None = sorting[0] if sorting else None
+        order = sorting[1] if sorting else None
         self.length, self.sources, self.targets = left.shape[0], source_term.shape[0], targets
         channels, hidden = outer.shape
         self.sizes = _sizes(terms)
@@ -98,13 +100,23 @@ def edge_mlp_backward(
             job.explain_failure()
         grad_left.zero_(), grad_right.zero_()
 
-    # A wave of runs is small enough for its hidden gradients to be still cached when they are summed.
+    # A wave of runs is small, so that its hidden gradients are still cached when they are summed.
     runs, wave = -(-(last - first) // RUN), min(4 * job.threads, SLABS)
     slabs = grad_parameters.new_zeros(min(runs, SLABS), grad_parameters.shape[1])
     grad_hidden = grad_left.new_empty(wave * RUN, padded(job.sizes.hidden))
     ends = [job.edge_index.new_empty(wave * RUN) for _ in range(2)]
     given = grad[0].contiguous(), grad[-1].contiguous()
-    arguments = (*job.arguments, *given, None, targets, grad_left, grad_right, grad_hidden, *ends, slabs)
+    arguments = (
+        *job.arguments,
+        *given,
+        None,
+        targets,
+        grad_left,
+        grad_right,
+        grad_hidden,
+        *ends,
+        slabs,
+    )
     differentiate = edge_tiles.backward(*job.variant)
     for run in range(0, runs, wave):
         if not differentiate(job.threads, min(wave, runs - run), *arguments, first, last, run):
@@ -173,5 +185,7 @@ def _differentiable_gradients(
 def edge_mlp(terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str) -> Tensor:
     """As `reference.edge_mlp`."""
     if torch.is_grad_enabled() and any(term.requires_grad for term in terms):
+        if torch.compiler.is_compiling():  # which refuses one tensor in two places
+            terms = [term.view_as(term) for term in terms]
         return _EdgeMLP.apply(targets, reduce, *terms, *graph)
     return edge_mlp_forward(terms, graph, targets, reduce)[0]

@@ -34,7 +34,7 @@ class Sizes(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """`length` edges and their terms. A reduction visits `order[ptr[i]:ptr[i + 1]]` for target i."""
+    """`length` edges with terms. A reduction visits `order[ptr[i]:ptr[i + 1]]` for target i."""
 
     edge_index: Indices
     ptr: Indices
@@ -75,7 +75,11 @@ def widths(sizes: Sizes) -> tuple[int, int, int]:
 def workspace_size(sizes: Sizes, threads: int) -> int:
     """Elements for the weights, which come first, and a tile for each thread."""
     features, hidden, output = widths(sizes)
-    return 2 * hidden * (features + output) + output + (features + hidden + output) * (1 + threads * TILE)
+    return (
+        2 * hidden * (features + output)
+        + output
+        + (features + hidden + output) * (1 + threads * TILE)
+    )
 
 
 @inlined
@@ -245,12 +249,20 @@ def slab_size(sizes: Sizes) -> int:
 def _keep_where_active(gradient: Matrix, activation: Matrix, rows: int) -> None:
     for at in range(0, rows * gradient.stride, lanes(gradient.values)):
         inactive = load(activation.values + at, PADDING) <= 0
-        store(gradient.values + at, PADDING, where(inactive, 0, load(gradient.values + at, PADDING)))
+        store(
+            gradient.values + at, PADDING, where(inactive, 0, load(gradient.values + at, PADDING))
+        )
 
 
 @inlined
 def _replace_output_by_gradient(
-    reduce: int, inputs: Inputs, edge: int, grad: Groups, channels: int, output: Values, bias: Values
+    reduce: int,
+    inputs: Inputs,
+    edge: int,
+    grad: Groups,
+    channels: int,
+    output: Values,
+    bias: Values,
 ) -> None:
     group = edge if reduce == PER_EDGE else _ends(inputs, edge)[1]
     for column in range(0, channels, lanes(output)):
@@ -306,10 +318,14 @@ def backward(
 
         grad_hidden = Matrix(grads.hidden + slot * tile.hidden.stride, tile.hidden.stride)
         _add_outer_products(grad_outer, tile.hidden, hidden, tile.output, count)
-        multiply(grad_hidden, weights.zeros, tile.output, 1, weights.outer_back, count, channels, False)
+        multiply(
+            grad_hidden, weights.zeros, tile.output, 1, weights.outer_back, count, channels, False
+        )
         _keep_where_active(grad_hidden, tile.hidden, count)
         _add_outer_products(grad_inner, tile.features, left + right, grad_hidden, count)
-        multiply(tile.features, weights.zeros, grad_hidden, 1, weights.inner_back, count, hidden, False)
+        multiply(
+            tile.features, weights.zeros, grad_hidden, 1, weights.inner_back, count, hidden, False
+        )
 
         for row in range(count):
             edge = _edge_at(reduce, inputs, begin + row)

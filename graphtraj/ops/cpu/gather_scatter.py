@@ -29,7 +29,10 @@ def _dot_ends(part: Part, rows: Rows, groups: Groups, target: Indices, out: Valu
         ahead = min(edge + _EDGES_AHEAD, stop - 1)
         prefetch_row(rows.values + rows.source[ahead] * width, width)
         prefetch_row(groups.values + target[ahead] * width, width)
-        sent, received = rows.values + rows.source[edge] * width, groups.values + target[edge] * width
+        sent, received = (
+            rows.values + rows.source[edge] * width,
+            groups.values + target[edge] * width,
+        )
         products = splat(out, 0)
         for column in range(0, width, lanes(out)):
             count = width - column
@@ -100,7 +103,9 @@ def _through_winners(
     sender, grad_weight = source.take(edge), None
     if weight is not None:
         sent = x.gather(0, sender).masked_fill(winner == edges, 0)
-        grad_weight = torch.zeros_like(weight).index_add_(0, edge.flatten(), (grad * sent).flatten())
+        grad_weight = torch.zeros_like(weight).index_add_(
+            0, edge.flatten(), (grad * sent).flatten()
+        )
         grad = grad * weight.take(edge)
     return grad.new_zeros(nodes, grad.shape[1]).scatter_add_(0, sender, grad), grad_weight
 
@@ -109,7 +114,9 @@ def gather_scatter(
     x: Tensor, edge_index: Tensor, weight: Tensor | None, size: int, reduce: str
 ) -> Tensor:
     """As `reference.gather_scatter`."""
-    if torch.is_grad_enabled() and (x.requires_grad or (weight is not None and weight.requires_grad)):
+    if torch.is_grad_enabled() and (
+        x.requires_grad or (weight is not None and weight.requires_grad)
+    ):
         return _GatherScatter.apply(x, edge_index, weight, size, reduce)
     source, target = edge_index.unbind()
     return reduce_rows(x, target, 0, size, reduce, False, False, source, weight)[0]

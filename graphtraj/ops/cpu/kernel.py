@@ -29,7 +29,9 @@ Constant = Annotated[int, "constant"]  # fixed when the kernel is compiled: its 
 Width = Annotated[int, "width"]  # of a row; constant too, if a row is exactly one vector
 
 # Marks a helper of kernels. It stays callable from Python.
-inlined = register_jitable(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True)
+inlined = register_jitable(
+    forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True
+)
 
 # A launch is one array of int64: these slots, then the arguments, then a counter for each thread.
 _NEXT_WORKER, _FAILED, _THREADS, _PARTS, _COUNTERS, _ARGUMENTS = range(6)
@@ -126,7 +128,9 @@ def _source_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def compile_cached(compiler: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
+def compile_cached(
+    compiler: Callable[..., Any], function: Callable[..., Any], **options: Any
+) -> Any:
     """Apply one of Numba's decorators, with its disk cache if any cache folder is writable."""
     try:
         return compiler(cache=True, error_model="numpy", **options)(function)
@@ -135,14 +139,22 @@ def compile_cached(compiler: Callable[..., Any], function: Callable[..., Any], *
 
 
 def _compile(variant: _Variant) -> Any:
-    settings = (_FLOATS[variant.dtype], variant.lanes, *map(int, (variant.row_is_vector, *variant.constants)))
+    settings = (
+        _FLOATS[variant.dtype],
+        variant.lanes,
+        *map(int, (variant.row_is_vector, *variant.constants)),
+    )
     label = "_".join(map(str, (variant.body.__name__, *settings)))
     # Numba's cache watches only this file and the closure. The digest makes it notice the others.
     name = label + _source_digest()
     _variants[name] = variant
 
     def work(launch: Indices) -> None:
-        worker, threads, parts = _take_ticket(launch + _NEXT_WORKER), launch[_THREADS], launch[_PARTS]
+        worker, threads, parts = (
+            _take_ticket(launch + _NEXT_WORKER),
+            launch[_THREADS],
+            launch[_PARTS],
+        )
         # A thread first takes its own run of parts, whose data an earlier op has probably left in
         # its cache, and then helps the others.
         for turn in range(worker, worker + threads):

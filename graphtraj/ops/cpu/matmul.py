@@ -34,7 +34,16 @@ class Matrix(NamedTuple):
 
 @intrinsic(prefer_literal=True)
 def _multiply_block(
-    _: Any, vectors: Any, column: Any, out: Any, start: Any, left: Any, step: Any, right: Any, depth: Any, relu: Any
+    _: Any,
+    vectors: Any,
+    column: Any,
+    out: Any,
+    start: Any,
+    left: Any,
+    step: Any,
+    right: Any,
+    depth: Any,
+    relu: Any,
 ) -> Any:
     """One block of `multiply`, unrolled so that its sums stay in registers."""
     pointer, count = out[0], vectors.literal_value
@@ -48,7 +57,9 @@ def _multiply_block(
             return builder.gep(values, [builder.add(builder.mul(row, stride), column)])
 
         def vector_at(matrix: Any, row: Any, number: int) -> Any:
-            first = address(matrix, row, builder.add(first_column, depth.type(number * vector.count)))
+            first = address(
+                matrix, row, builder.add(first_column, depth.type(number * vector.count))
+            )
             return builder.bitcast(first, vector.as_pointer())
 
         rows = [depth.type(row) for row in range(_BLOCK_ROWS)]
@@ -77,12 +88,21 @@ def _multiply_block(
                 value = builder.select(builder.fcmp_ordered(">", floor, value), floor, value)
                 builder.store(value, vector_at(out, row, number), align=1)
 
-    return types.void(vectors, types.int64, out, start, left, types.int64, right, types.int64, types.bool), emit
+    return types.void(
+        vectors, types.int64, out, start, left, types.int64, right, types.int64, types.bool
+    ), emit
 
 
 @inlined
 def multiply(
-    out: Matrix, start: Matrix, left: Matrix, step: int, right: Matrix, rows: int, depth: int, relu: bool
+    out: Matrix,
+    start: Matrix,
+    left: Matrix,
+    step: int,
+    right: Matrix,
+    rows: int,
+    depth: int,
+    relu: bool,
 ) -> None:
     """`out = start + left @ right`, with a ReLU if asked, for `rows` rows rounded up to a block.
 

@@ -1,4 +1,4 @@
-"""Scatter, segment and gather-scatter reductions on the CPU: which kernel runs, and the gradients."""
+"""Reductions of rows into groups on the CPU: which kernel runs, and the gradients."""
 
 from functools import cached_property, lru_cache
 from math import prod
@@ -45,7 +45,7 @@ def _result_shapes(
 
 @lru_cache(_PLANS_KEPT)
 class _Plan:
-    """All of a reduction that its shapes decide. Working it out takes longer than a small kernel."""
+    """All of a reduction that its shapes decide. Working it out outlasts a small kernel."""
 
     def __init__(
         self,
@@ -70,7 +70,9 @@ class _Plan:
         self.chunks = self._chunk_count()
         pieces = part_count(self.threads, self.batches)
         in_order = (reduce_by_ptr if is_ptr else reduce_by_sorted_index)(*self.variant)
-        self.in_order = in_order.prepare(self.threads, self.batches * pieces, *self.operands, pieces)
+        self.in_order = in_order.prepare(
+            self.threads, self.batches * pieces, *self.operands, pieces
+        )
 
     def _chunk_count(self) -> int:
         """Into how many chunks to cut unsorted rows. This must not depend on the thread count."""
@@ -111,14 +113,26 @@ class _Plan:
             empty(*shape, dtype=torch.int32) if self.winners else None,
             None if members is None else empty(*shape[:2], dtype=torch.int32),
         )
-        return self._any_order(*rows, *partial, index) and self._merge(*partial, out, extra, members)
+        return self._any_order(*rows, *partial, index) and self._merge(
+            *partial, out, extra, members
+        )
 
 
 def _fake_results(
-    src: Tensor, index: Tensor, dim: int, size: int, reduce: str, is_ptr: bool, winners: bool, *_: Any
+    src: Tensor,
+    index: Tensor,
+    dim: int,
+    size: int,
+    reduce: str,
+    is_ptr: bool,
+    winners: bool,
+    *_: Any,
 ) -> list[Tensor]:
     out, extra = _result_shapes(src.shape, dim, size, reduce, winners)
-    return [src.new_empty(out), *([] if extra is None else [src.new_empty(extra, dtype=torch.int32)])]
+    return [
+        src.new_empty(out),
+        *([] if extra is None else [src.new_empty(extra, dtype=torch.int32)]),
+    ]
 
 
 @opaque(_fake_results)
@@ -143,7 +157,9 @@ def reduce_rows(
         source, edges, reading = source.contiguous(), source.shape[0], GATHERED
         if weight is not None:
             weight, reading = weight.contiguous(), WEIGHTED
-    plan = _Plan(src.shape, dtype, dim, size, reduce, is_ptr, winners, reading, edges, thread_count())
+    plan = _Plan(
+        src.shape, dtype, dim, size, reduce, is_ptr, winners, reading, edges, thread_count()
+    )
     out = empty(*plan.out_shape, dtype=dtype)
     extra = None if plan.extra_shape is None else empty(*plan.extra_shape, dtype=torch.int32)
     # Trying costs nothing: an index in random order fails within a few rows.
@@ -152,7 +168,9 @@ def reduce_rows(
     ):
         if source is not None:
             check_index(source, src.shape[0], "edge_index[0]")
-        _explain_failure(index, plan.length, size, is_ptr, "index" if source is None else "edge_index[1]")
+        _explain_failure(
+            index, plan.length, size, is_ptr, "index" if source is None else "edge_index[1]"
+        )
     return [out] if extra is None else [out, extra]
 
 
@@ -163,7 +181,13 @@ def _explain_failure(index: Tensor, length: int, size: int, is_ptr: bool, name: 
 
 @lru_cache(_PLANS_KEPT)
 def _plan_spread(
-    shape: torch.Size, dtype: torch.dtype, dim: int, length: int, reduce: str, is_ptr: bool, threads: int
+    shape: torch.Size,
+    dtype: torch.dtype,
+    dim: int,
+    length: int,
+    reduce: str,
+    is_ptr: bool,
+    threads: int,
 ) -> tuple[tuple[int, ...], Launch]:
     batches, size, width = layout(shape, dim)
     threads = min(threads, thread_count(batches * length * width))
@@ -183,7 +207,7 @@ def spread_rows(
     is_ptr: bool,
     extra: Tensor | None,
 ) -> Tensor:
-    """The adjoint of `reduce_rows`, given its second result as `extra`. For sums, `values[index]`."""
+    """The adjoint of `reduce_rows`, given its second result as `extra`."""
     values, index, dtype = values.contiguous(), index.contiguous(), values.dtype
     shape, launch = _plan_spread(values.shape, dtype, dim, length, reduce, is_ptr, thread_count())
     out = empty(*shape, dtype=dtype)
@@ -204,9 +228,13 @@ class _Reduce(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *_: Tensor) -> Any:
-        index, *extra = ctx.saved_tensors
+        (index, *extra), (dim, length, reduce, is_ptr) = ctx.saved_tensors, ctx.settings
         spread = reference.spread_rows if needs_plain_gradient(grad) else spread_rows
-        return spread(grad, index, *ctx.settings, extra[0] if extra else None), None, None
+        return (
+            spread(grad, index, dim, length, reduce, is_ptr, extra[0] if extra else None),
+            None,
+            None,
+        )
 
 
 def reduce(

@@ -1,4 +1,4 @@
-"""What the reduction kernels share: their operands, and the step that folds one row into a group."""
+"""What the reduction kernels share: their operands, and folding a row into a group."""
 
 from typing import Any, NamedTuple
 
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
 
 
 class Groups(NamedTuple):
-    """Where `size` groups accumulate. `winner` is the row that each minimum or maximum came from."""
+    """Where `size` groups accumulate. `winner` is the row that each extreme came from."""
 
     values: Values  # [batches, size, width]
     winner: Counts  # [batches, size, width]
@@ -78,7 +78,14 @@ def beats(reduce: int, value: Any, best: Any) -> Any:
 
 @inlined
 def fold(
-    reduce: int, winners: int, groups: Groups, at: int, count: int, value: Any, row: Any, first: bool
+    reduce: int,
+    winners: int,
+    groups: Groups,
+    at: int,
+    count: int,
+    value: Any,
+    row: Any,
+    first: bool,
 ) -> None:
     """Fold the vector `value`, which came from `row`, into the elements from `at` on."""
     current = load(groups.values + at, count)

@@ -1,4 +1,4 @@
-"""Reductions over consecutive rows. One thread reduces a whole segment, always in the same order."""
+"""Reductions over consecutive rows. One thread reduces a whole segment, in a fixed order."""
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -79,7 +79,14 @@ def _reduce_column(
 
 @inlined
 def _reduce_in_registers(
-    reduce: int, winners: int, reading: int, rows: Rows, start: int, stop: int, groups: Groups, at: int
+    reduce: int,
+    winners: int,
+    reading: int,
+    rows: Rows,
+    start: int,
+    stop: int,
+    groups: Groups,
+    at: int,
 ) -> bool:
     """Rows that fit one vector."""
     if not _can_read(reading, rows, start):
@@ -104,7 +111,14 @@ def _reduce_in_registers(
 
 @inlined
 def _reduce_in_memory(
-    reduce: int, winners: int, reading: int, rows: Rows, start: int, stop: int, groups: Groups, at: int
+    reduce: int,
+    winners: int,
+    reading: int,
+    rows: Rows,
+    start: int,
+    stop: int,
+    groups: Groups,
+    at: int,
 ) -> bool:
     """Any rows."""
     width = rows.width
@@ -122,7 +136,14 @@ def _reduce_in_memory(
 
 @inlined
 def _reduce_segment(
-    reduce: int, winners: int, reading: int, rows: Rows, start: int, stop: int, groups: Groups, group: int
+    reduce: int,
+    winners: int,
+    reading: int,
+    rows: Rows,
+    start: int,
+    stop: int,
+    groups: Groups,
+    group: int,
 ) -> bool:
     """Reduce one or more rows. The quicker ways give up at a NaN, which the last one handles."""
     at = group * rows.width

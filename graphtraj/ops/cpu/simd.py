@@ -20,7 +20,9 @@ Indices = Annotated[Any, "int64"]  # pointer to int64
 Counts = Annotated[Any, "int32"]  # pointer to int32
 
 _FEATURES = (
-    binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    binding.get_host_cpu_features().flatten()
+    if config.CPU_FEATURES is None
+    else config.CPU_FEATURES
 ).split(",")
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 
@@ -284,7 +286,14 @@ for _operation, _emit in [
     (operator.xor, ir.IRBuilder.xor),
 ]:
     _define(_operation, _emit, compares=False)
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+for _name, _symbol in {
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "eq": "==",
+    "ne": "!=",
+}.items():
     _define(getattr(operator, _name), _comparison(_symbol), compares=True)
 
 

@@ -87,11 +87,11 @@ class _Softmax(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        out, index = ctx.saved_tensors
+        (out, index), (dim, size) = ctx.saved_tensors, ctx.settings
         if needs_plain_gradient(grad):
-            total = reference.group_total(grad * out, index, *ctx.settings, "sum")
+            total = reference.group_total(grad * out, index, dim, size, "sum")
             return out * (grad - total), None, None, None
-        return softmax_backward(grad, out, index, *ctx.settings), None, None, None
+        return softmax_backward(grad, out, index, dim, size), None, None, None
 
 
 def softmax(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:

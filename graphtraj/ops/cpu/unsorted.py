@@ -117,7 +117,9 @@ def reduce_unsorted(
         distant = width > 1 and groups.size * width > CACHED_ELEMENTS
         for row in range(start, stop):
             if distant:
-                _prefetch_group(reduce, winners, groups, index[min(row + _NARROW_ROWS_AHEAD, stop - 1)], width)
+                _prefetch_group(
+                    reduce, winners, groups, index[min(row + _NARROW_ROWS_AHEAD, stop - 1)], width
+                )
             if _is_bad(reading, rows, row, index, groups.size):
                 return False
             _fold_row(reduce, winners, reading, rows, row, groups, index[row])

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: install demo test lint peers test-peers benchmarks
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) --editable '.[dev]'
+	touch $@
+
+# torch-scatter is compiled against the installed torch: it needs a C++ compiler and some minutes.
+.venv/peers-installed: .venv/installed
+	$(PIP) --editable '.[peers]' setuptools wheel
+	$(PIP) --no-build-isolation torch-scatter
+	touch $@
+
+install: .venv/installed
+
+peers: .venv/peers-installed
+
+demo: install
+	$(BIN)/graphtraj demo
+
+test: install
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not peers'
+
+test-peers: peers
+	$(BIN)/python -m pytest -m peers
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: peers
+	$(BIN)/python -m benchmarks.scatter
+	$(BIN)/python -m benchmarks.layers

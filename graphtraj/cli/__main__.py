@@ -1,0 +1,3 @@
+from graphtraj.cli import main
+
+main()

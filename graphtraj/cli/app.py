@@ -1,0 +1,39 @@
+"""Puts the commands together, and prints errors and warnings as plain lines."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from graphtraj.cli import demo, tracking
+from graphtraj.runtime.errors import InputError, MissingExtraError
+
+
+def _group(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
+app = _group("Graph networks for things that move.")
+train, evaluate = _group("Train a model on your own data."), _group("Score a model against labels.")
+app.command()(demo.demo)
+app.command()(tracking.track)
+app.add_typer(train, name="train")
+app.add_typer(evaluate, name="evaluate")
+train.command("track")(tracking.train)
+evaluate.command("track")(tracking.evaluate)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and exit."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"Warning: {message}", file=sys.stderr
+            )
+            app(arguments, prog_name="graphtraj")
+    except (InputError, MissingExtraError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+
+import numpy as np
+import torch
+
+
+def with_gradients(function, *inputs):
+    """The result, and its gradients for a fixed cotangent with no zeros and no two values alike."""
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    out = function(*inputs)
+    cotangent = (torch.arange(out.numel()).double().sin() + 1.5).to(out.dtype).view(out.shape)
+    gradients = torch.autograd.grad(out, inputs, cotangent, materialize_grads=True)
+    return out.detach(), *gradients
+
+
+def run_python(code, **options):
+    """What a fresh interpreter prints."""
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=240, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def walkers(frames, people=3, speed=3.0):
+    """Exact boxes of people on separate lanes: boxes [N, 4], frame [N] and person [N]."""
+    frame, person = (grid.ravel() for grid in np.meshgrid(frames, np.arange(people), indexing="ij"))
+    left = 300 + speed * (frame - np.min(frames)) * (1 - 2 * (person % 2))
+    boxes = np.column_stack([left, 200.0 + 150 * person, np.tile([40.0, 100.0], (len(frame), 1))])
+    return boxes, frame, person
+
+
+def write_sequence(folder, video, detections=True, labels=True):
+    """Lay `video` out as MOTChallenge does."""
+    folder.mkdir(parents=True)
+    (folder / "seqinfo.ini").write_text(
+        f"[Sequence]\nframeRate={video.fps}\nseqLength={video.last}\n"
+    )
+    if detections:
+        rows = video.detections
+        (folder / "det").mkdir()
+        table = np.column_stack([rows.frame, -np.ones(len(rows)), rows.boxes, rows.score])
+        np.savetxt(folder / "det" / "det.txt", table, fmt="%.6g", delimiter=",")
+    if labels:
+        rows = video.labels
+        (folder / "gt").mkdir()
+        columns = [rows.frame, rows.id, rows.boxes, rows.scored, rows.category, rows.visibility]
+        np.savetxt(folder / "gt" / "gt.txt", np.column_stack(columns), fmt="%.6g", delimiter=",")
+    return folder
