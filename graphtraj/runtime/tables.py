@@ -45,18 +45,11 @@ class Table:
     def numbers(self, columns: Sequence[int], meanings: Sequence[str]) -> np.ndarray:
         """These columns as finite floats, [rows, columns]. `meanings` name them in errors."""
         values = np.empty((len(self.cells), len(columns)))
-        comma_at, has_points = None, False
         for number, column in enumerate(columns):
             cells = self.cells[column]
-            if pd.api.types.is_numeric_dtype(cells):
-                values[:, number] = cells
-                has_points |= bool((values[:, number] % 1 > 0).any())
-            else:
-                text = cells.astype(str).str.strip()
-                values[:, number] = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
-                has_points |= bool(text.str.contains(".", regex=False).any())
-                if len(rows := np.flatnonzero(text.str.contains(",", regex=False))):
-                    comma_at = rows[0], column
+            if not pd.api.types.is_numeric_dtype(cells):
+                cells = pd.to_numeric(cells.astype(str).str.replace(",", "."), errors="coerce")
+            values[:, number] = cells
         if len(bad := np.argwhere(~np.isfinite(values))):
             row, number = bad[0]
             cell = self.cells[columns[number]].iloc[row]
@@ -64,13 +57,23 @@ class Table:
                 "is missing" if pd.isna(cell) else f"is {str(cell)[:40]!r}, not a finite number"
             )
             raise InputError(f"{self.place(row)}: {meanings[number]} {problem}")
-        if comma_at is not None and has_points:
-            row, column = comma_at
-            raise InputError(
-                f"{self.place(row)}: {self.cells[column].iloc[row]!r} has a comma, and other "
-                "numbers have points. Use one decimal mark, and no thousands separator"
-            )
+        self._check_commas(self.cells[list(columns)])
         return values
+
+    def _check_commas(self, cells: pd.DataFrame) -> None:
+        """A comma was read as the decimal mark. Refuse the file if it may separate thousands."""
+        if all(map(pd.api.types.is_numeric_dtype, cells.dtypes)):
+            return
+        text = cells.astype(str).stack().str.strip().str.removesuffix(".0")
+        commas = text[text.str.contains(",", regex=False)]
+        like_thousands = commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all() and len(commas) < len(
+            text
+        )
+        if len(commas) and (like_thousands or text.str.contains(".", regex=False).any()):
+            raise InputError(
+                f"{self.path}, line {commas.index[0][0]}: {commas.iloc[0]!r} has a comma that may "
+                "separate thousands. Use one decimal mark, and no thousands separator"
+            )
 
 
 def _separator(line: str) -> str:
@@ -112,7 +115,17 @@ def read_table(path: Path) -> Table:
     commented = [line.startswith(("#", "%")) for line in lines]
     data = [n for n, row in enumerate(fields) if _is_data(row) and not commented[n]]
     first = data[0] if data else len(lines)
-    header = next((row for row in reversed(fields[:first]) if sum(map(bool, row)) > 3), None)
+    wordy = [row for row in fields[:first] if sum(map(bool, row)) > 3]
+    # A title has another width than the data, and a row of units comes after the names.
+    header = next((row for row in wordy if not data or len(row) == len(fields[first])), None)
+    if (
+        header is None
+        and wordy
+        and first
+        and wordy[-1] is fields[first - 1]
+        and separator != _SPACES
+    ):
+        header = wordy[-1]
     if not data and (header is None or len(filled) > 1):
         raise InputError(f"{path}: found no row of numbers in the first {len(lines)} lines")
     width = max(len(row) for row in [header or [], *(fields[n] for n in data)])
@@ -134,7 +147,6 @@ def _read_cells(path: Path, separator: str, skipped: int, width: int, named: boo
                 na_values=[""],
                 encoding="utf-8-sig",
                 encoding_errors="replace",
-                float_precision="round_trip",
                 compression=None,
             )
     except pd.errors.ParserError as error:

@@ -145,6 +145,7 @@ def fit(
     try:
         with warnings.catch_warnings(action="ignore", category=PossibleUserWarning):
             warnings.filterwarnings("ignore", category=FutureWarning, module="lightning")
+            warnings.filterwarnings("ignore", "Total length of")  # nothing was held out
             lightning.Trainer(
                 accelerator="cpu",
                 max_epochs=epochs,

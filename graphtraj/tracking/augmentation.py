@@ -35,6 +35,13 @@ def unoccluded(
     return (identity < 0) | (np.abs(tick - start[number]) >= length[number] / 2)
 
 
+def doubled(rng: np.random.Generator, identity: np.ndarray) -> np.ndarray:
+    """The rows, some of them twice. In one window of ten, a detector reports some people twice."""
+    known = np.unique(identity)
+    twice = np.isin(identity, known[rng.random(len(known)) < 0.3 * (rng.random() < 0.1)])
+    return np.repeat(np.arange(len(identity)), 1 + twice)
+
+
 def shift_sides(rng: np.random.Generator, boxes: np.ndarray, strength: float = 1.0) -> np.ndarray:
     """Move each side of each box by up to about 5% of its size, times `strength`."""
     shift = strength * rng.uniform(-_SIDE_SHIFT, _SIDE_SHIFT, (2, len(boxes), 2)) * boxes[:, 2:]

@@ -54,7 +54,9 @@ def track_with_peer(name: str, detections: Detections, fps: float) -> Tracks:
     supervision, trackers = import_extra("supervision", "peers"), import_extra("trackers", "peers")
     tracker = getattr(trackers, _PEERS[name])(frame_rate=fps)
     score, order = _probabilities(detections), detections.usable_rows()
-    order = order[score[order] >= 0.1]
+    # These trackers do worse on the flood of junk from a detector that has no threshold of its own.
+    if (score < 0.1).sum() > 0.1 * len(score):
+        order = order[score[order] >= 0.1]
     corners = np.hstack(
         [detections.boxes[:, :2], detections.boxes[:, :2] + detections.boxes[:, 2:]]
     )

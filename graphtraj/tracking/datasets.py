@@ -66,13 +66,9 @@ class _Source:
         )
         self.step = settings.frame_step(frame, video.fps)
         distinct = np.unique(frame)
-        self.starts = (
-            distinct[:-1][
-                distinct[:-1] <= max(distinct[0], distinct[-1] - settings.window * self.step // 2)
-            ]
-            if len(distinct)
-            else distinct
-        )
+        # A window may run past the end, but by no more than half.
+        inside = np.searchsorted(distinct, distinct[-1:] - settings.window * self.step // 2).sum()
+        self.starts = distinct[:-1][: inside + 1]
         self._scores: dict[int, np.ndarray] = {}
 
     def scores(self, kind: int) -> np.ndarray:
@@ -148,7 +144,8 @@ class TrackingWindows(Dataset):
         nodes = as_nodes(
             detections, node_features(detections, source.scores(kind)[rows]), source.fps
         )
-        nodes.identity = torch.from_numpy(source.identity[rows])
+        is_copy = np.diff(rows, prepend=-1) == 0
+        nodes.identity = torch.from_numpy(np.where(is_copy, -1, source.identity[rows]))
         graph = self.settings.graph(step)(nodes)
         del (
             graph.embedding,
@@ -165,6 +162,7 @@ class TrackingWindows(Dataset):
             kept = augmentation.surviving(rng, identity)
             kept &= augmentation.unoccluded(rng, identity, tick, self.settings.max_frame_distance)
             rows = rows[kept] if kept.any() else rows
+            rows = rows[augmentation.doubled(rng, source.identity[rows])]
         if len(rows) > self.max_nodes:
             boxes = source.detections.boxes[rows]
             centre = boxes[:, :2] + boxes[:, 2:] / 2

@@ -90,7 +90,7 @@ def _categories(table: Table) -> np.ndarray | None:
     if table.names is not None or not pd.api.types.is_numeric_dtype(cells):
         values = pd.to_numeric(cells.astype(str).str.replace(",", "."), errors="coerce")
         if values.isna().all():
-            return cells.fillna("").astype(str).str.strip().to_numpy(dtype=str)
+            return cells.fillna("").astype(str).str.strip().str.casefold().to_numpy(dtype=str)
     values = table.numbers([column], ["class"])[:, 0]
     # In MOT15 this column holds a world coordinate, and in most files -1.
     is_class = table.names is not None or ((values >= 0) & (values % 1 == 0)).all()

@@ -39,12 +39,16 @@ class Detections(_Rows):
     """Classes, [N], as numbers or names."""
 
     def usable_rows(self) -> np.ndarray:
-        """The rows whose box has an area, by frame and then by their values, so that the order in
-        which they came has no effect."""
+        """The rows to track, by frame and then by their values, so that the order in which they
+        came has no effect. Left out are boxes with no area, and all but the surest of exact copies.
+        """
         appearance = None if self.embedding is None else self.embedding[:, 0]
-        minor = [key for key in (appearance, self.category, self.score) if key is not None]
-        order = np.lexsort([*minor, *self.boxes.T[::-1], self.frame])
-        return order[(self.boxes[order, 2:] > 0).all(axis=1)]
+        same = [self.frame, *self.boxes.T, *([] if self.category is None else [self.category])]
+        minor = [key for key in (self.score, appearance) if key is not None]
+        order = np.lexsort([*same, *minor][::-1])
+        last_copy = np.ones(len(order), bool)
+        last_copy[:-1] = np.any([key[order[:-1]] != key[order[1:]] for key in same], axis=0)
+        return order[last_copy & (self.boxes[order, 2:] > 0).all(axis=1)]
 
 
 @dataclass(frozen=True)

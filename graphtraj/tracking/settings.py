@@ -8,18 +8,30 @@ import numpy as np
 from graphtraj.graphs import TemporalGraph
 from graphtraj.runtime.errors import InputError
 
+# With boxes alone, the edges carry nearly all the evidence, so they are wider than the paper's.
+_NETWORK = {
+    "aggr": "max",
+    "num_steps": 6,
+    "edge_channels": 32,
+    "node_encoder_hidden": 32,
+    "edge_encoder_hidden": [48, 48],
+    "edge_hidden": 64,
+    "message_hidden": 64,
+    "classifier_hidden": 16,
+}
+
 
 @dataclass(frozen=True)
 class Settings:
     """How detections become graphs, and the network that reads them. Stored in the model file."""
 
-    sampled_fps: float = 15.0
+    sampled_fps: float = 12.0
     """Graphs hold about this many frames a second. The others' boxes join the tracks later."""
-    window: int = 30
+    window: int = 24
     """Sampled frames in one graph."""
-    max_frame_distance: int = 20
+    max_frame_distance: int = 16
     """The most sampled frames between the ends of a link."""
-    k: int = 50
+    k: int = 36
     """Neighbours of each detection."""
     reciprocal: bool = True
     max_speed: float | None = None
@@ -27,7 +39,7 @@ class Settings:
     rank_by: Literal["embedding", "position"] = "position"
     embedding_width: int | None = None
     """Of the embeddings that the weights need, if they were trained with any."""
-    network: dict[str, Any] = field(default_factory=lambda: {"aggr": "max", "num_steps": 6})
+    network: dict[str, Any] = field(default_factory=_NETWORK.copy)
     """Arguments of `MPNTrack`."""
 
     def __post_init__(self) -> None:

@@ -36,7 +36,7 @@ class Recipe:
     edge_budget: int = 100_000
     """The most edges in a batch. Denser windows are cut down."""
     learning_rate: float = 4e-3
-    positive_weight: float | None = 4.0
+    positive_weight: float | None = 3.0
     """Of a true link in the loss. None is the paper's: negatives over positives, in each batch."""
     validation: float = 0.2
     """The share of every video, at its end, that is held out to choose the best epoch."""
@@ -131,8 +131,10 @@ def _varied_crowd(seed: int) -> Video:
 
 
 def _embedding_width(videos: Sequence[Video]) -> int | None:
-    embeddings = {v.name: None if v.detections is None else v.detections.embedding for v in videos}
-    widths = {None if e is None else e.shape[1]: name for name, e in embeddings.items()}
+    widths = {}
+    for video in videos:
+        embedding = None if video.detections is None else video.detections.embedding
+        widths[None if embedding is None else embedding.shape[1]] = video.name
     if len(widths) > 1:
         found = "; ".join(f"{name} has {width or 'none'}" for width, name in widths.items())
         raise InputError(f"all videos need embeddings of one width, or none: {found}")

@@ -86,7 +86,7 @@ def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> n
     _refuse_first(
         ~(np.abs(boxes) <= LARGEST_COORDINATE),
         place,
-        lambda row: f"the box {boxes[row].tolist()} is not finite, or over {LARGEST_COORDINATE:g}",
+        lambda row: f"the box {boxes[row].tolist()} is not within ±{LARGEST_COORDINATE:g}",
     )
     if box_format is None and _look_like_corners(boxes):
         raise InputError(

@@ -36,6 +36,8 @@ def saved(tmp_path):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         HEADER + CLEAN,
         "# " + HEADER + CLEAN,
+        HEADER + ",,px,px,px,px,\n" + CLEAN,
+        "Detections of the north door\n" + CLEAN.replace(",", " "),
         "Detections, camera 3, exported on 2 May 2026\n\n" + HEADER.upper() + CLEAN,
         "Detections of the north door camera\n" + CLEAN,
         ',Score,"Frame ID",note,x1,y1,x2,y2\n0,0.9,780,"a, b",10.5,20,40.5,60.25\n'
@@ -62,12 +64,13 @@ def test_files_as_people_save_them(saved, text):
         (CLEAN + "782.5,-1,5,6,7,8,1", "line 3: the frame is 782.5"),
         (CLEAN * 30 + "782,-1,5,6,7,8,1,2,3\n", "line 61"),
         (CLEAN.replace(",", ";").replace("1200", "1,200"), "line 2: '1,200' has a comma"),
+        ("1;-1;1,020;20;30;40\n", "line 1: '1,020' has a comma"),
         ("1,10,20,30,40\n", "only 5 columns"),
         ("1,10,20,30,40,0.9\n", "column 6 looks like a score"),
         ("0," + CLEAN.replace("\n7", "\n1,7"), "column 3 looks like an unset id"),
         ("a,b,c,d,e,f,g\n" + CLEAN, "the header names no box"),
         (HEADER.replace("frame", "when") + CLEAN, "no column called frame"),
-        (HEADER.replace("id", "frame") + CLEAN, "more than one column called frame"),
+        (HEADER.replace(",id", ",frame") + CLEAN, "more than one column called frame"),
         ("Dear reader,\nthis is a letter.\n", "no row of numbers"),
     ],
 )
@@ -88,7 +91,7 @@ def test_no_rows(saved, text):
 
 def test_classes_as_numbers_or_names(saved):
     assert read_detections(saved(CLEAN.replace("\n", ",2,-1,-1\n"))).category.tolist() == [2, 2]
-    named = "frame,x,y,w,h,label\n1,50,60,7,8,car\n1,50,60,7,8,bus\n"
+    named = "frame,x,y,w,h,label\n1,50,60,7,8,car\n1,50,60,7,8, Bus\n"
     assert read_detections(saved(named)).category.tolist() == ["car", "bus"]
 
 

@@ -153,7 +153,7 @@ def test_a_large_box_near_the_origin_is_not_taken_for_corners(tracker):
     [
         ({"boxes": np.ones((6, 5))}, r"boxes must have shape \[N, 4\]"),
         ({"boxes": [["a"] * 4]}, "array of numbers"),
-        ({"boxes": np.full((6, 4), np.nan)}, "row 0: .* not finite"),
+        ({"boxes": np.full((6, 4), np.nan)}, "row 0: the box .nan"),
         ({"boxes": -np.ones((6, 4))}, "negative width"),
         ({"frame": np.arange(5)}, r"frame must have shape \[6\]"),
         ({"frame": np.arange(6) / 2}, "row 1: the frame is 0.5"),

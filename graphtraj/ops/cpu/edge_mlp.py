@@ -59,18 +59,20 @@ class _Job:
 
 
 def _allocate(terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str) -> list[Tensor]:
-    shape = targets if reduce else graph[0].shape[1], terms[-1].shape[0]
-    out = empty(*shape, dtype=terms[0].dtype)
-    return [out, empty(*shape, dtype=torch.int32)] if reduce == "max" else [out]
+    edges, channels, dtype = graph[0].shape[1], terms[-1].shape[0], terms[0].dtype
+    shape = targets if reduce else edges, channels
+    vectors = -(-channels // (REGISTER_BYTES // dtype.itemsize))
+    passed = shape if reduce == "max" else (edges, vectors)
+    return [empty(*shape, dtype=dtype), empty(*passed, dtype=torch.int32)]
 
 
 @opaque(_allocate)
 def edge_mlp_forward(
     terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str
 ) -> list[Tensor]:
-    """The result and, for a maximum, the edges that won."""
+    """The result, and which outputs passed the last ReLU or won a maximum."""
     job, results = _Job(terms, graph, targets, reduce), _allocate(terms, graph, targets, reduce)
-    launch, out = edge_tiles.forward(*job.variant), (results[0], results[-1], None, targets)
+    launch, out = edge_tiles.forward(*job.variant), (*results, None, targets)
     if not launch(job.threads, part_count(job.threads), *job.arguments, *out):
         job.explain_failure()
     return results
@@ -90,7 +92,7 @@ def edge_mlp_backward(
     grad: list[Tensor], terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str
 ) -> list[Tensor]:
     """The padded gradients of the node terms, those of the edge features, and one slab with those
-    of the parameters. `grad` is the result's gradient and, for a maximum, the winners."""
+    of the parameters. `grad` is the result's gradient, and the forward pass's second result."""
     job, results = _Job(terms, graph, targets, reduce), _allocate_gradients(grad, terms)
     *grad_nodes, grad_left, grad_right, grad_parameters = results
     first, last = 0, job.length
@@ -105,7 +107,7 @@ def edge_mlp_backward(
     slabs = grad_parameters.new_zeros(min(runs, SLABS), grad_parameters.shape[1])
     grad_hidden = grad_left.new_empty(wave * RUN, padded(job.sizes.hidden))
     ends = [job.edge_index.new_empty(wave * RUN) for _ in range(2)]
-    given = grad[0].contiguous(), grad[-1].contiguous()
+    given = [tensor.contiguous() for tensor in grad]
     arguments = (
         *job.arguments,
         *given,
@@ -155,19 +157,19 @@ def _unpadded(gradients: list[Tensor], terms: list[Tensor]) -> list[Tensor]:
 class _EdgeMLP(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, targets: int, reduce: str, *tensors: Tensor) -> Tensor:
-        out, *winner = edge_mlp_forward(list(tensors[:7]), list(tensors[7:]), targets, reduce)
-        ctx.save_for_backward(*tensors, *winner)
-        ctx.settings = len(tensors), targets, reduce
+        out, passed = edge_mlp_forward(list(tensors[:7]), list(tensors[7:]), targets, reduce)
+        ctx.save_for_backward(*tensors, passed)
+        ctx.settings = targets, reduce
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        saved, (count, targets, reduce) = list(ctx.saved_tensors), ctx.settings
-        terms, graph, winner = saved[:7], saved[7:count], saved[count:]
+        (*tensors, passed), (targets, reduce) = ctx.saved_tensors, ctx.settings
+        terms, graph = tensors[:7], tensors[7:]
         if needs_plain_gradient(grad):
             grads = _differentiable_gradients(grad, terms, graph, targets, reduce)
         else:
-            grads = edge_mlp_backward([grad, *winner], terms, graph, targets, reduce)
+            grads = edge_mlp_backward([grad, passed], terms, graph, targets, reduce)
             grads = _unpadded(grads, terms)
         return None, None, *grads, *[None] * len(graph)
 

@@ -3,7 +3,8 @@
     hidden = relu(source_term[source] + target_term[target] + [left, right] @ inner)
     output = relu(hidden @ outer + bias)
 
-Nothing of the hidden width is stored for the backward pass: it computes each tile again.
+The backward pass computes the hidden layer again. Of the output it needs only which elements pass
+the ReLU, so the forward pass leaves a `winner` for each maximum, or else a bit for each element.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, s
 from graphtraj.ops.cpu.matmul import PADDING, Matrix, multiply, padded
 from graphtraj.ops.cpu.rows import MAX, MEAN, Groups, clear, copy, divide, fill, fold, prefetch_row
 from graphtraj.ops.cpu.segments import first_segment
-from graphtraj.ops.cpu.simd import Indices, Values, lanes, load, store, where
+from graphtraj.ops.cpu.simd import Indices, Values, bits, from_bits, lanes, load, store, where
 
 TILE = 32
 PER_EDGE = -1  # in place of a reduction: one output row for each edge
@@ -158,10 +159,10 @@ def _prefetch_tile(reduce: int, sizes: Sizes, inputs: Inputs, start: int, stop: 
 
 
 @inlined
-def _run_tile(
+def _hidden_layer(
     reduce: int, sizes: Sizes, inputs: Inputs, weights: _Weights, tile: _Tile, start: int, stop: int
 ) -> bool:
-    """Fill `tile` for the first edges of the positions from `start` to `stop`."""
+    """Fill `tile.features` and `tile.hidden` for the first edges of the positions from `start` to `stop`."""
     count, width = min(stop - start, TILE), sizes.hidden
     for row in range(count):
         edge = _edge_at(reduce, inputs, start + row)
@@ -180,8 +181,13 @@ def _run_tile(
     _prefetch_tile(reduce, sizes, inputs, start + count, stop)
     depth = sizes.left + sizes.right
     multiply(tile.hidden, tile.hidden, tile.features, 1, weights.inner, count, depth, True)
-    multiply(tile.output, weights.bias, tile.hidden, 1, weights.outer, count, width, True)
     return True
+
+
+@inlined
+def _word_of(position: int, column: int, channels: int, vector: int) -> int:
+    """Where the bits of one vector of outputs are kept."""
+    return position * ((channels + vector - 1) // vector) + column // vector
 
 
 @kernel
@@ -203,10 +209,18 @@ def forward(
         clear(False, reduce == MAX, out, first, last, channels, inputs.length)
 
     for begin in range(start, stop, TILE):
-        if not _run_tile(reduce, sizes, inputs, weights, tile, begin, stop):
+        if not _hidden_layer(reduce, sizes, inputs, weights, tile, begin, stop):
             return False
-        for row in range(min(stop - begin, TILE)):
+        count = min(stop - begin, TILE)
+        multiply(
+            tile.output, weights.bias, tile.hidden, 1, weights.outer, count, sizes.hidden, True
+        )
+        for row in range(count):
             edge, output = _edge_at(reduce, inputs, begin + row), _row(tile.output, row)
+            if reduce != MAX:
+                for column in range(0, channels, lanes(output)):
+                    word = _word_of(begin + row, column, channels, lanes(output))
+                    out.winner[word] = bits(load(output + column, PADDING) <= 0)
             if reduce == PER_EDGE:
                 copy(out.values + edge * channels, output, channels)
                 continue
@@ -255,24 +269,28 @@ def _keep_where_active(gradient: Matrix, activation: Matrix, rows: int) -> None:
 
 
 @inlined
-def _replace_output_by_gradient(
+def _output_gradient(
     reduce: int,
     inputs: Inputs,
-    edge: int,
+    position: int,
     grad: Groups,
     channels: int,
     output: Values,
     bias: Values,
 ) -> None:
+    """Write one edge's gradient before the last ReLU to `output`, and add it to the bias's."""
+    edge = _edge_at(reduce, inputs, position)
     group = edge if reduce == PER_EDGE else _ends(inputs, edge)[1]
     for column in range(0, channels, lanes(output)):
         at, count = group * channels + column, channels - column
         value = load(grad.values + at, count)
         if reduce == MEAN:
             value = value / (inputs.ptr[group + 1] - inputs.ptr[group])
-        elif reduce == MAX:
+        if reduce == MAX:
             value = where(load(grad.winner + at, count) == edge, value, 0)
-        value = where(load(output + column, PADDING) <= 0, 0, value)
+        else:
+            inactive = grad.winner[_word_of(position, column, channels, lanes(output))]
+            value = where(from_bits(output, inactive), 0, value)
         store(output + column, PADDING, value)
         store(bias + column, PADDING, load(bias + column, PADDING) + value)
 
@@ -307,13 +325,13 @@ def backward(
     start = first + run * RUN
     stop = min(start + RUN, last)
     for begin in range(start, stop, TILE):
-        if not _run_tile(reduce, sizes, inputs, weights, tile, begin, stop):
+        if not _hidden_layer(reduce, sizes, inputs, weights, tile, begin, stop):
             return False
         count, slot = min(stop - begin, TILE), part.number * RUN + begin - start
         for row in range(count):
             edge, output = _edge_at(reduce, inputs, begin + row), _row(tile.output, row)
             grads.source[slot + row], grads.target[slot + row] = _ends(inputs, edge)
-            _replace_output_by_gradient(reduce, inputs, edge, grad, channels, output, grad_bias)
+            _output_gradient(reduce, inputs, begin + row, grad, channels, output, grad_bias)
             prefetch_row(grads.left + edge * left, left)
 
         grad_hidden = Matrix(grads.hidden + slot * tile.hidden.stride, tile.hidden.stride)

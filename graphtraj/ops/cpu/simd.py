@@ -211,6 +211,18 @@ def bits(_: Any, mask: Vector) -> Any:
 
 
 @intrinsic
+def from_bits(_: Any, pointer: Pointer, packed: types.Type) -> Any:
+    """The inverse of `bits`, for vectors of `pointer`'s kind."""
+    mask = Vector(types.boolean, pointer.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        lowest = builder.trunc(arguments[1], ir.IntType(mask.lanes))
+        return builder.bitcast(lowest, context.get_value_type(mask))
+
+    return mask(pointer, types.int64), emit
+
+
+@intrinsic
 def first_lanes(_: Any, pointer: Pointer, count: types.Type) -> Any:
     """The mask of the lanes that `load(pointer, count)` reads."""
 
