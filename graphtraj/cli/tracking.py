@@ -93,7 +93,7 @@ def train(
     epochs: Annotated[int, Option(min=1)] = 10,
     windows_per_epoch: Annotated[int, Option(min=1)] = 1000,
     batch_size: Annotated[int, Option(min=1, help="Windows in a batch.")] = 4,
-    edge_budget: Annotated[int, Option(min=1, help="The most edges in a batch.")] = 100_000,
+    edge_budget: Annotated[int, Option(min=1, help="The most edges in a batch.")] = 140_000,
     learning_rate: float = 4e-3,
     validation: Annotated[
         float, Option(help="Share of each sequence that chooses the best epoch.")

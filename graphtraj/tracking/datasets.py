@@ -135,16 +135,17 @@ class TrackingWindows(Dataset):
         step = augmentation.vary_step(rng, source.step) if self.augment else source.step
         rows = self._draw_rows(rng, source, step)
         detections, kind = source.detections[rows], 0
+        is_copy = np.diff(rows, prepend=-1) == 0
         if self.augment:
             # Detections have errors of their own already.
             strength = 1.0 if source.are_labels else rng.random() ** 3
             boxes = augmentation.shift_sides(rng, detections.boxes, strength)
+            boxes[is_copy] = augmentation.shift_sides(rng, boxes[is_copy], rng.uniform(0, 3))
             detections = replace(detections, boxes=augmentation.reshape_scene(rng, boxes))
             kind = int(rng.choice(3, p=[0.7, 0.1, 0.2]))
         nodes = as_nodes(
             detections, node_features(detections, source.scores(kind)[rows]), source.fps
         )
-        is_copy = np.diff(rows, prepend=-1) == 0
         nodes.identity = torch.from_numpy(np.where(is_copy, -1, source.identity[rows]))
         graph = self.settings.graph(step)(nodes)
         del (

@@ -46,15 +46,16 @@ def score_features(detections: Detections) -> np.ndarray:
 
 
 def node_features(detections: Detections, scores: np.ndarray) -> np.ndarray:
-    """The `score_features`, the largest IoU with a box of its frame and class that scores no
-    lower, and the logarithm of width over height, [N, 4]. Rows are sorted by frame."""
+    """The `score_features`, the largest IoU with a surer box of its frame and class,
+    and the logarithm of width over height, [N, 4]. Rows are sorted by frame."""
     covered, rank = np.zeros(len(detections)), scores[:, 0]
     for rows in frame_slices(detections.frame):
         overlap = iou(detections.boxes[rows], detections.boxes[rows])
-        np.fill_diagonal(overlap, 0)
         if detections.category is not None:
             overlap *= detections.category[rows, None] == detections.category[rows]
-        covered[rows] = (overlap * (rank[rows, None] <= rank[rows])).max(axis=1)
+        # Ties go to the earlier row: two boxes on one person must not look alike, or both lose.
+        place = np.argsort(np.argsort(-rank[rows], kind="stable"))
+        covered[rows] = (overlap * (place[:, None] > place)).max(axis=1)
     aspect = np.log(detections.boxes[:, 2] / detections.boxes[:, 3])
     return np.column_stack([4 * scores - 2, 4 * covered - 1, aspect]).astype(np.float32)
 

@@ -27,11 +27,11 @@ class Settings:
 
     sampled_fps: float = 12.0
     """Graphs hold about this many frames a second. The others' boxes join the tracks later."""
-    window: int = 24
+    window: int = 36
     """Sampled frames in one graph."""
-    max_frame_distance: int = 16
+    max_frame_distance: int = 26
     """The most sampled frames between the ends of a link."""
-    k: int = 36
+    k: int = 50
     """Neighbours of each detection."""
     reciprocal: bool = True
     max_speed: float | None = None

@@ -33,7 +33,7 @@ class Recipe:
     epochs: int = 10
     windows_per_epoch: int = 1000
     batch_size: int = 4
-    edge_budget: int = 100_000
+    edge_budget: int = 140_000
     """The most edges in a batch. Denser windows are cut down."""
     learning_rate: float = 4e-3
     positive_weight: float | None = 3.0
