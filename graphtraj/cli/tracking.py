@@ -1,6 +1,7 @@
 """`graphtraj track`, `graphtraj train track` and `graphtraj evaluate track`."""
 
 import json
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -34,7 +35,10 @@ def track(
         ),
     ],
     out: Annotated[
-        Path, Option("--out", "-o", help="A file for a file; else a folder for <SEQ>.txt.")
+        str,
+        Option(
+            "--out", "-o", metavar="PATH", help="A file for a file; else a folder for <SEQ>.txt."
+        ),
     ],
     model: Model = None,
     fps: Fps = None,
@@ -58,12 +62,14 @@ def track(
                 "--embeddings goes with one detection file; a sequence has det/det.npy"
             )
         folders = find_sequences(source, "detections")
-        jobs = [(f.name, f.detections, f.fps(fps), out / f"{f.name}.txt") for f in folders]
+        jobs = [(f.name, f.detections, f.fps(fps), Path(out, f"{f.name}.txt")) for f in folders]
     else:
         parent = source.absolute().parent
         folders = [SequenceFolder(parent.parent)] if parent.name == "det" else []
         rate = folders[0].fps(fps) if folders else DEFAULT_FPS if fps is None else fps
-        jobs = [(source.name, source, rate, out)]
+        name = folders[0].name if folders else source.stem
+        into_folder = out.endswith(("/", os.sep)) or Path(out).is_dir()
+        jobs = [(name, source, rate, Path(out, f"{name}.txt") if into_folder else Path(out))]
     inputs = [source, model, embeddings, *(file for folder in folders for file in folder.files)]
     for *_, target in jobs:
         check_output(target, inputs)
@@ -95,6 +101,9 @@ def train(
     batch_size: Annotated[int, Option(min=1, help="Windows in a batch.")] = 4,
     edge_budget: Annotated[int, Option(min=1, help="The most edges in a batch.")] = 140_000,
     learning_rate: float = 4e-3,
+    positive_weight: Annotated[
+        float, Option(min=0, help="Of true links; 0 balances each batch.")
+    ] = 3.0,
     validation: Annotated[
         float, Option(help="Share of each sequence that chooses the best epoch.")
     ] = 0.2,
@@ -116,6 +125,7 @@ def train(
         batch_size=batch_size,
         edge_budget=edge_budget,
         learning_rate=learning_rate,
+        positive_weight=positive_weight or None,
         validation=validation,
         simulated=simulated,
         seed=seed,

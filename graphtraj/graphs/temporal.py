@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import BaseTransform
 
 from graphtraj.graphs.neighbours import linked_pairs, nearest_in_other_frames
@@ -150,6 +150,10 @@ class TemporalGraph(BaseTransform):
         if frame.dim() != 1 or boxes.shape != (len(frame), 4):
             shapes = f"{list(frame.shape)} and {list(boxes.shape)}"
             raise ValueError(f"frame and boxes must have shapes [N] and [N, 4], not {shapes}")
+        if isinstance(data, Batch) and data.batch is None:
+            raise ValueError(
+                "set num_nodes on each graph, or PyG cannot tell them apart in a batch"
+            )
         if not (boxes.isfinite().all() and (boxes[:, 2:] > 0).all() and frame.isfinite().all()):
             raise ValueError("frames and boxes must be finite, and widths and heights positive")
         for name in ("embedding", "category", "identity"):

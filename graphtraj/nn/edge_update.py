@@ -10,6 +10,7 @@ from graphtraj import ops
 from graphtraj.nn.fusion import (
     EdgeFeatures,
     concatenated,
+    first_layer_shares,
     is_fusable,
     is_hooked,
     relu_mlp,
@@ -68,14 +69,12 @@ class EdgeUpdate(torch.nn.Module):
 
     def on_graph(self, x: Tensor, edge_index: Tensor, edge_attr: EdgeFeatures) -> Tensor:
         """The same from node features `x` [N, F], which the fused path never gathers."""
-        if is_hooked(self) or not is_fusable(self.mlp):
+        overridden = type(self).forward is not EdgeUpdate.forward
+        if overridden or is_hooked(self) or not is_fusable(self.mlp):
             source, target = as_edge_index(edge_index, x).unbind()
             return self(x.index_select(0, source), x.index_select(0, target), edge_attr)
         first, second = self.mlp.lins
-        width = x.shape[1]
-        of_target, of_source, of_edge = first.weight.split_with_sizes(
-            [width, width, first.in_channels - 2 * width], 1
-        )
+        of_target, of_source, of_edge = first_layer_shares(self.mlp, x, 2, edge_attr)
         source_term, target_term = linear(x, of_source, first.bias), linear(x, of_target)
         return ops.edge_mlp(
             source_term, target_term, edge_index, edge_attr, of_edge, second.weight, second.bias

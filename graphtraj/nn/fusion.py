@@ -11,6 +11,7 @@ from torch_geometric.nn import MLP, MessagePassing, aggr
 EdgeFeatures = Tensor | Sequence[Tensor]
 
 _REDUCTIONS = {aggr.SumAggregation: "sum", aggr.MeanAggregation: "mean", aggr.MaxAggregation: "max"}
+_STAGES = ("message", "aggregate", "update")
 _MODULE_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _PROPAGATE_HOOKS = tuple(
     f"_{stage}_forward_{kind}"
@@ -44,6 +45,21 @@ def concatenated(edge_attr: EdgeFeatures) -> Tensor:
     return edge_attr if isinstance(edge_attr, Tensor) else torch.cat(list(edge_attr), dim=-1)
 
 
+def first_layer_shares(mlp: MLP, x: Tensor, ends: int, edge_attr: EdgeFeatures) -> Sequence[Tensor]:
+    """The columns of the first layer's weight for each of an edge's `ends` that it reads, and then
+    those for the edge's features."""
+    blocks = [edge_attr] if edge_attr is None or isinstance(edge_attr, Tensor) else edge_attr
+    if x.dim() != 2 or any(block is None or block.dim() != 2 for block in blocks):
+        raise ValueError("x and edge_attr must have shapes [N, F] and [E, D]")
+    widths = [x.shape[1]] * ends + [sum(block.shape[1] for block in blocks)]
+    if sum(widths) != mlp.lins[0].in_channels:
+        raise ValueError(
+            f"x has {widths[0]} channels and edge_attr has {widths[-1]}, "
+            "which are not the layer's in_channels and edge_dim"
+        )
+    return mlp.lins[0].weight.split_with_sizes(widths, 1)
+
+
 def is_hooked(module: Module) -> bool:
     """Whether someone watches calls of `module`. A lazy layer does, until its first call."""
     return any(getattr(module, hooks) for hooks in _MODULE_HOOKS)
@@ -52,7 +68,10 @@ def is_hooked(module: Module) -> bool:
 def is_fusable(mlp: MLP) -> bool:
     """Whether `ops.edge_mlp` computes all that `mlp` would: two linear layers, each with a ReLU."""
     return (
-        len(mlp.lins) == 2
+        type(mlp) is MLP
+        and len(mlp.lins) == 2
+        and not mlp.plain_last
+        and all(lin.bias is not None for lin in mlp.lins)
         and type(mlp.act) is ReLU
         and all(type(norm) is Identity for norm in mlp.norms)
         and not (mlp.training and any(mlp.dropout))
@@ -65,11 +84,12 @@ def native_reduction(layer: MessagePassing) -> str | None:
     return None if is_hooked(layer.aggr_module) else _REDUCTIONS.get(type(layer.aggr_module))
 
 
-def must_propagate(layer: MessagePassing) -> bool:
-    """Whether an explainer, a hook or an option needs PyG's own message passing."""
+def must_propagate(layer: MessagePassing, fused_class: type) -> bool:
+    """Whether an explainer, a hook, an option or a subclass needs PyG's own message passing."""
     return (
         bool(layer.explain)
         or layer.flow != "source_to_target"
         or native_reduction(layer) is None
+        or any(getattr(type(layer), name) is not getattr(fused_class, name) for name in _STAGES)
         or any(getattr(layer, hooks) for hooks in _PROPAGATE_HOOKS)
     )

@@ -12,13 +12,14 @@ from graphtraj import ops
 from graphtraj.nn.fusion import (
     EdgeFeatures,
     concatenated,
+    first_layer_shares,
     is_fusable,
     must_propagate,
     native_reduction,
     relu_mlp,
     total_channels,
 )
-from graphtraj.ops.checks import as_edge_index
+from graphtraj.ops.checks import as_edge_index, checked
 
 _PAST, _FUTURE, _NEITHER = range(3)
 
@@ -38,7 +39,7 @@ def _side(time_i: Tensor, time_j: Tensor) -> Tensor:
 def split_by_time(edge_index: Tensor, time: Tensor) -> TimeSplit:
     """Sort a graph's edges for `TimeAwareConv`. Do it once to share the work among many steps."""
     nodes, time = time.shape[0], time.flatten()
-    source, target = as_edge_index(edge_index, time).unbind()
+    source, target = checked(as_edge_index(edge_index, time), nodes, "edge_index").unbind()
     side = _side(time.index_select(0, target), time.index_select(0, source))
     ptr, order = ops.sort_rows(side * nodes + target, 3 * nodes)
     return TimeSplit(
@@ -116,7 +117,9 @@ class TimeAwareConv(MessagePassing):
         if time is None or time.shape not in ((x.shape[0],), (x.shape[0], 1)):
             found = None if time is None else list(time.shape)
             raise ValueError(f"time must have shape [{x.shape[0]}], one for each node, not {found}")
-        if must_propagate(self) or not (is_fusable(self.past_mlp) and is_fusable(self.future_mlp)):
+        if must_propagate(self, TimeAwareConv) or not (
+            is_fusable(self.past_mlp) and is_fusable(self.future_mlp)
+        ):
             edge_index = as_edge_index(edge_index, x)
             # propagate_type: (x: Tensor, edge_attr: Tensor, time: Tensor)
             sides = self.propagate(
@@ -131,10 +134,14 @@ class TimeAwareConv(MessagePassing):
 
     def message(self, x_j: Tensor, edge_attr: Tensor, time_i: Tensor, time_j: Tensor) -> Tensor:
         features, side = torch.cat([x_j, edge_attr], dim=1), _side(time_i, time_j).squeeze(1)
+        if torch.compiler.is_compiling() and not self.training:
+            # Batch norm cannot be traced for a number of edges that depends on the data.
+            sent = self.past_mlp(features), self.future_mlp(features)
+            return torch.where((side == _PAST).unsqueeze(1), *sent)
         past, future = (side == _PAST).nonzero().squeeze(1), (side == _FUTURE).nonzero().squeeze(1)
-        sent = torch.cat([self.past_mlp(features[past]), self.future_mlp(features[future])])
-        silent = sent.new_zeros(features.shape[0], self.out_channels)
-        return silent.index_copy(0, torch.cat([past, future]), sent)
+        rows = torch.cat([self.past_mlp(features[past]), self.future_mlp(features[future])])
+        silent = rows.new_zeros(features.shape[0], self.out_channels)
+        return silent.index_copy(0, torch.cat([past, future]), rows)
 
     def aggregate(
         self, inputs: Tensor, index: Tensor, time_i: Tensor, time_j: Tensor, dim_size: int
@@ -157,9 +164,7 @@ class TimeAwareConv(MessagePassing):
     ) -> Tensor:
         (first, second), reduce = mlp.lins, native_reduction(self)
         assert reduce is not None
-        of_source, of_edge = first.weight.split_with_sizes(
-            [x.shape[1], first.in_channels - x.shape[1]], 1
-        )
+        of_source, of_edge = first_layer_shares(mlp, x, 1, edge_attr)
         weights = of_edge, second.weight, second.bias
         source_term = linear(x, of_source, first.bias)
         return ops.edge_mlp(

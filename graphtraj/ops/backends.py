@@ -74,6 +74,8 @@ def _is_plain_memory(values: Tensor) -> bool:
     return (
         type(values) in _PLAIN_TYPES
         and values.numel() > 0
+        and not values._is_zerotensor()  # autograd's zeros, which have no memory
+        and not values.is_neg()
         and forward_ad._current_level < 0
         and not _are_functorch_transforms_active()
         and not _is_tracing()

@@ -1,5 +1,7 @@
 """The errors that every backend raises for bad arguments."""
 
+import operator
+
 import torch
 from torch import Tensor
 
@@ -14,6 +16,15 @@ def reduction_name(reduce: str) -> str:
     if reduce not in _REDUCTIONS:
         raise ValueError(f"reduce must be 'sum', 'mean', 'min' or 'max', not {reduce!r}")
     return _REDUCTIONS[reduce]
+
+
+def as_size(size: int) -> int:
+    """A number of groups as an int, since callers also pass tensors and NumPy's integers."""
+    if not isinstance(size, (int, torch.SymInt)):
+        size = operator.index(size)
+    if size < 0:
+        raise ValueError(f"dim_size must not be negative, but it is {size}")
+    return size
 
 
 def as_index(index: Tensor, like: Tensor, name: str) -> Tensor:

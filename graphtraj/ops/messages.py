@@ -9,7 +9,7 @@ from torch import Tensor
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import runs_on_kernels
-from graphtraj.ops.checks import as_edge_index, as_index, reduction_name
+from graphtraj.ops.checks import as_edge_index, as_index, as_size, reduction_name
 from graphtraj.ops.cpu import edge_mlp as cpu_edge_mlp
 from graphtraj.ops.cpu import gather_scatter as cpu_gather_scatter
 from graphtraj.ops.cpu import sorting
@@ -41,9 +41,7 @@ def gather_scatter(
     edge_index, reduce, dtype = as_edge_index(edge_index, x), reduction_name(reduce), x.dtype
     if x.dim() == 0:
         raise ValueError("x must have shape [N, ...], but it is a scalar")
-    size = x.shape[0] if dim_size is None else dim_size
-    if size < 0:
-        raise ValueError(f"dim_size must not be negative, but it is {size}")
+    size = x.shape[0] if dim_size is None else as_size(dim_size)
     if edge_weight is not None:
         if edge_weight.shape != edge_index.shape[1:] or edge_weight.device != x.device:
             raise ValueError(
@@ -79,12 +77,10 @@ class SortedRows(NamedTuple):
 def sort_rows(index: Tensor, dim_size: int) -> SortedRows:
     """List the rows of a 1-D `index` by group, keeping their order within each group."""
     index = as_index(index, index, "index")
-    if index.dim() != 1 or dim_size < 0:
-        raise ValueError(
-            f"cannot sort an index of shape {list(index.shape)} into {dim_size} groups"
-        )
+    if index.dim() != 1:
+        raise ValueError(f"index must have shape [E], not {list(index.shape)}")
     fast = runs_on_kernels(index.new_empty(1, dtype=torch.float32), index)
-    return SortedRows(*(sorting if fast else reference).sort_rows(index, dim_size))
+    return SortedRows(*(sorting if fast else reference).sort_rows(index, as_size(dim_size)))
 
 
 def edge_mlp(
@@ -121,25 +117,23 @@ def edge_mlp(
     """
     edge_index = as_edge_index(edge_index, source_term)
     left, *others = [edge_attr] if isinstance(edge_attr, Tensor) else edge_attr
-    right = (
-        torch.cat(others, 1)
-        if len(others) > 1
-        else others[0]
-        if others
-        else left.new_empty(left.shape[0], 0)
-    )
+    right = others[0] if others else left.new_empty(left.shape[0], 0)
+    if len(others) > 1:
+        right = torch.cat(others, dim=1)
     graph, reduction = [edge_index], ""
     targets = (source_term if target_term is None else target_term).shape[0]
     if incoming is not None:
         graph += [as_index(part, source_term, "incoming") for part in incoming]
         reduction, targets = reduction_name(reduce), incoming.ptr.numel() - 1
+    has_target_term = target_term is not None
     if target_term is None:
         target_term = source_term.new_empty(0, source_term.shape[-1])
     terms = [source_term, target_term, left, right, inner, outer, bias]
     _check_edge_mlp(terms, graph, targets, reduction)
 
     terms = [_cast(term, _accumulating(source_term.dtype)) for term in terms]
-    fast = all(runs_on_kernels(terms[number], edge_index) for number in (0, 5))
+    absent = (1,) * (not has_target_term) + (3,) * (not others)
+    fast = all(runs_on_kernels(t, edge_index) for n, t in enumerate(terms) if n not in absent)
     out = (cpu_edge_mlp if fast else reference).edge_mlp(terms, graph, targets, reduction)
     return _cast(out, source_term.dtype)
 

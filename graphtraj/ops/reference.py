@@ -98,7 +98,9 @@ def _reduce(
     if reduce == "sum":
         return _sum(src, expanded, dim, size), None
     if reduce == "mean":
-        return divide(_sum(src, expanded, dim, size), count_members(index, dim, size, src)), None
+        wide = src if src.is_floating_point() or src.is_complex() else src.long()
+        mean = divide(_sum(wide, expanded, dim, size), count_members(index, dim, size, src))
+        return mean.to(src.dtype), None
     winner = _first_extreme(src.detach(), expanded, dim, size, reduce)
     # An empty group's winner is the row after the last, so a row of zeros goes there.
     return pad(src, [0, 0] * (src.dim() - dim - 1) + [0, 1]).gather(dim, winner), winner

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import runs_on_kernels
-from graphtraj.ops.checks import as_index, reduction_name
+from graphtraj.ops.checks import as_index, as_size, reduction_name
 from graphtraj.ops.cpu import reduction, softmax
 
 _HALVES = (torch.float16, torch.bfloat16)
@@ -24,11 +24,7 @@ def _normalise(
         index = _broadcast(index, src, dim)
     if dim_size is None:
         return index, dim, torch.sym_max(index.max().item() + 1, 0) if index.numel() else 0
-    if not isinstance(dim_size, (int, torch.SymInt)):
-        dim_size = int(dim_size)
-    if dim_size < 0:
-        raise ValueError(f"dim_size must not be negative, but it is {dim_size}")
-    return index, dim, dim_size
+    return index, dim, as_size(dim_size)
 
 
 def _positive_dim(src: Tensor, dim: int) -> int:

@@ -94,7 +94,19 @@ def _split(line: str, separator: str) -> list[str]:
 
 def _is_data(fields: list[str]) -> bool:
     """Several numbers, so that a row with one bad cell is reported and not taken for a title."""
-    return sum(bool(_NUMBER.fullmatch(field)) for field in fields) >= 3
+    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in fields)
+    return numbers >= 3 or numbers == sum(map(bool, fields)) == 2
+
+
+def _header(above: list[list[str]], row: list[str] | None, separator: str) -> list[str] | None:
+    """The line that names the columns, among those `above` the first `row` of data."""
+    wordy = [line for line in above if sum(map(bool, line)) > 3]
+    # A title has another width than the data, and a line of units comes after the names.
+    fitting = [line for line in wordy if row is None or len(line) == len(row)]
+    if fitting or row is None or not wordy or wordy[-1] is not above[-1]:
+        return next(iter(fitting), None)
+    # Any sentence has several words, so between spaces only R's header, one name short, counts.
+    return wordy[-1] if separator != _SPACES or len(wordy[-1]) == len(row) - 1 else None
 
 
 def read_table(path: Path) -> Table:
@@ -115,19 +127,14 @@ def read_table(path: Path) -> Table:
     commented = [line.startswith(("#", "%")) for line in lines]
     data = [n for n, row in enumerate(fields) if _is_data(row) and not commented[n]]
     first = data[0] if data else len(lines)
-    wordy = [row for row in fields[:first] if sum(map(bool, row)) > 3]
-    # A title has another width than the data, and a row of units comes after the names.
-    header = next((row for row in wordy if not data or len(row) == len(fields[first])), None)
-    if (
-        header is None
-        and wordy
-        and first
-        and wordy[-1] is fields[first - 1]
-        and separator != _SPACES
-    ):
-        header = wordy[-1]
+    header = _header(fields[:first], fields[first] if data else None, separator)
     if not data and (header is None or len(filled) > 1):
         raise InputError(f"{path}: found no row of numbers in the first {len(lines)} lines")
+    if header is not None and data and any(fields[first][len(header) :]):
+        raise InputError(
+            f"{path}, line {first + 1}: the row has {len(fields[first])} columns, "
+            f"but the header names only {len(header)}"
+        )
     width = max(len(row) for row in [header or [], *(fields[n] for n in data)])
     names = None if header is None else [re.sub(r"[\W_]", "", name.lower()) for name in header]
     return Table(path, _read_cells(path, separator, first, width, names is not None), names)
@@ -153,6 +160,9 @@ def _read_cells(path: Path, separator: str, skipped: int, width: int, named: boo
         raise InputError(f"{path}: {str(error).strip().rpartition('error: ')[2]}") from None
     cells.index += skipped + 1
     cells = cells.dropna(how="all")
+    for _, text in cells.select_dtypes(exclude="number").items():
+        if (spills := text.astype(str).str.contains("\n", na=False)).any():
+            raise InputError(f"{path}, line {spills.idxmax()}: a quotation mark is not closed")
     while not named and cells.shape[1] and cells.iloc[:, -1].isna().all():  # trailing separators
         cells = cells.iloc[:, :-1]
     return cells

@@ -48,6 +48,16 @@ def shift_sides(rng: np.random.Generator, boxes: np.ndarray, strength: float = 1
     return np.concatenate([boxes[:, :2] + shift[0], boxes[:, 2:] + shift[1] - shift[0]], axis=1)
 
 
+def pan_camera(rng: np.random.Generator, boxes: np.ndarray, tick: np.ndarray) -> np.ndarray:
+    """In one window of five, move all boxes along a curve, by up to half a box a sampled frame."""
+    if rng.random() >= 0.2:
+        return boxes
+    speed = np.median(boxes[:, 3]) * np.exp(rng.uniform(-4.5, -0.7))
+    velocity, change = rng.normal(0, speed, (2, 2)) * [1, 0.4]
+    shift = tick[:, None] * (velocity + change * tick[:, None] / (2 * tick[-1] + 1))
+    return boxes + np.pad(shift, [(0, 0), (0, 2)])
+
+
 def reshape_scene(rng: np.random.Generator, boxes: np.ndarray) -> np.ndarray:
     """Mirror half of the scenes, and stretch some, to stand for things other than people."""
     stretch = np.exp(rng.uniform(-0.3, 1.6)) if rng.random() < 0.25 else 1.0

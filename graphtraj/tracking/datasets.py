@@ -14,12 +14,12 @@ from graphtraj.tracking.boxes import match_in_frames
 from graphtraj.tracking.folders import read_videos
 from graphtraj.tracking.nodes import (
     as_nodes,
-    in_sampled_frames,
     node_features,
     score_features,
     score_ranks,
 )
 from graphtraj.tracking.records import Detections, Video
+from graphtraj.tracking.sampling import frame_step, in_sampled_frames, nominal_fps
 from graphtraj.tracking.settings import Settings
 
 _LEAST_IOU = 0.5  # for a detection to inherit a label's identity
@@ -27,14 +27,14 @@ _LEAST_VISIBILITY = 0.2  # for a label to stand in for a detection
 
 
 def label_detections(video: Video) -> tuple[Detections, np.ndarray]:
-    """A video's detections in order, and the identity of each, from 0, or -1 for a false one.
+    """A video's detections in order, and the identity of each, or -1 for a false one.
 
     A video without detections gives its visible labels in their place.
     """
     if (labels := video.labels) is None:
         raise InputError(f"{video.name} has no labels to train on")
     labels = labels[np.argsort(labels.frame, kind="stable")]
-    identity = np.unique(labels.id, return_inverse=True)[1]
+    identity = np.maximum(labels.id, -1)
     if video.detections is None:
         rows = Detections(labels.frame, labels.boxes).usable_rows()
         rows = rows[labels.scored[rows] & (labels.visibility[rows] >= _LEAST_VISIBILITY)]
@@ -64,7 +64,7 @@ class _Source:
             video.fps,
             video.detections is None,
         )
-        self.step = settings.frame_step(frame, video.fps)
+        self.step = frame_step(self.detections, video.fps, settings)
         distinct = np.unique(frame)
         # A window may run past the end, but by no more than half.
         inside = np.searchsorted(distinct, distinct[-1:] - settings.window * self.step // 2).sum()
@@ -93,7 +93,7 @@ class TrackingWindows(Dataset):
         root: A MOTChallenge sequence or a folder of them, or videos that are already read.
         settings: How detections become graphs.
         length: How many windows to draw.
-        augment: Whether to drop, hide and disturb boxes, and to vary the rate, shape and scores.
+        augment: Whether to drop, hide and disturb boxes, and to vary camera, rate and scores.
         max_edges: A denser window is cut down to a patch of the image.
         seed: Of the draws.
         transform: Applied to each graph.
@@ -141,10 +141,15 @@ class TrackingWindows(Dataset):
             strength = 1.0 if source.are_labels else rng.random() ** 3
             boxes = augmentation.shift_sides(rng, detections.boxes, strength)
             boxes[is_copy] = augmentation.shift_sides(rng, boxes[is_copy], rng.uniform(0, 3))
+            boxes = augmentation.pan_camera(
+                rng, boxes, (detections.frame - detections.frame[0]) / step
+            )
             detections = replace(detections, boxes=augmentation.reshape_scene(rng, boxes))
             kind = int(rng.choice(3, p=[0.7, 0.1, 0.2]))
         nodes = as_nodes(
-            detections, node_features(detections, source.scores(kind)[rows]), source.fps
+            detections,
+            node_features(detections, source.scores(kind)[rows]),
+            nominal_fps(source.fps, step),
         )
         nodes.identity = torch.from_numpy(np.where(is_copy, -1, source.identity[rows]))
         graph = self.settings.graph(step)(nodes)

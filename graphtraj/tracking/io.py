@@ -16,8 +16,8 @@ _MOT_WIDTH = 10  # further columns are an embedding
 _SPELLINGS = {
     "frame": "frame frameid framenumber frameno framenum framenr frameindex frameidx",
     "id": "id trackid trackerid objectid identity track",
-    "score": "score conf confidence detectionscore probability prob flag",
-    "class": "class classid cls category categoryid label classname",
+    "score": "score conf confidence detectionscore detscore detconf probability prob flag",
+    "class": "class classid cls category categoryid label classlabel classname name",
     "visibility": "visibility vis",
     "left": "bbleft bboxleft left x1 xmin bboxx x",
     "top": "bbtop bboxtop top y1 ymin bboxy y",
@@ -93,7 +93,9 @@ def _categories(table: Table) -> np.ndarray | None:
             return cells.fillna("").astype(str).str.strip().str.casefold().to_numpy(dtype=str)
     values = table.numbers([column], ["class"])[:, 0]
     # In MOT15 this column holds a world coordinate, and in most files -1.
-    is_class = table.names is not None or ((values >= 0) & (values % 1 == 0)).all()
+    is_class = table.names is not None or (
+        values.min() >= -1 and values.max() >= 0 and not (values % 1).any()
+    )
     return values if is_class else None
 
 
@@ -157,11 +159,14 @@ def read_detections(
     )
 
 
-def _identified_boxes(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _identified_boxes(
+    table: Table, may_be_unknown: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     boxes, box_format = _boxes(table, None)
     boxes = as_boxes(boxes, box_format or "ltwh", table.place)
     frame, identity = _required(table, "frame"), _required(table, "id")
-    if len(twice := np.flatnonzero(pd.MultiIndex.from_arrays([frame, identity]).duplicated())):
+    repeated = pd.MultiIndex.from_arrays([frame, identity]).duplicated()
+    if len(twice := np.flatnonzero(repeated & ~(may_be_unknown & (identity == -1)))):
         row = twice[0]
         raise InputError(
             f"{table.place(row)}: frame {frame[row]} already has the id {identity[row]}"
@@ -173,7 +178,7 @@ def read_labels(path: str | Path) -> Labels:
     """Read ground truth: frame, id, left, top, width, height, then optionally a flag that is 0 for
     boxes that are not scored, a class and the visible share."""
     table = _read(Path(path))
-    frame, boxes, identity = _identified_boxes(table)
+    frame, boxes, identity = _identified_boxes(table, may_be_unknown=True)
     flag, category = _optional(table, "score"), _categories(table)
     # MOT15's ten columns end in world coordinates.
     visibility = _optional(table, "visibility") if table.names or table.width == 9 else None
@@ -193,7 +198,7 @@ def read_labels(path: str | Path) -> Labels:
 
 def read_tracks(path: str | Path) -> Tracks:
     """Read a tracker's result: frame, id, left, top, width, height. Every `row` is -1."""
-    frame, boxes, identity = _identified_boxes(_read(Path(path)))
+    frame, boxes, identity = _identified_boxes(_read(Path(path)), may_be_unknown=False)
     return Tracks(frame, boxes, identity, np.full(len(frame), -1))[np.lexsort([identity, frame])]
 
 

@@ -24,7 +24,11 @@ def _import_trackeval() -> Any:
 
 def _save(path: Path, rows: Labels | Tracks, frames: np.ndarray, *columns: np.ndarray) -> None:
     """Frames and identities are renumbered, since the scorer allocates by the largest of each."""
-    identity = np.unique(rows.id, return_inverse=True)[1] + 1
+    # Each label of identity -1 stands alone.
+    alone = np.arange(len(rows)) * (rows.id == -1) * isinstance(rows, Labels)
+    identity = (
+        np.unique(np.column_stack([rows.id, alone]), axis=0, return_inverse=True)[1].ravel() + 1
+    )
     table = np.column_stack(
         [np.searchsorted(frames, rows.frame) + 1, identity, rows.boxes, *columns]
     )
@@ -84,6 +88,8 @@ def score_tracks(videos: Sequence[Video], results: Sequence[Tracks]) -> dict[str
     for video, tracks in zip(videos, results, strict=True):
         data = _preprocessed(trackeval, video, tracks)
         found.append([metric.eval_sequence(data) for metric in metrics])
+    if not any(video.labels is not None and video.labels.scored.any() for video in videos):
+        raise InputError("there are no scored labels in these frames")
     pooled = [
         metric.combine_sequences(dict(enumerate(column)))
         for metric, column in zip(metrics, zip(*found, strict=True), strict=True)

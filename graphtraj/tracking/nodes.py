@@ -1,4 +1,4 @@
-"""Detections as nodes: which frames take part, and what the network knows of a box."""
+"""Detections as nodes: what the network knows of a box."""
 
 import numpy as np
 import torch
@@ -7,23 +7,9 @@ from torch_geometric.data import Data
 
 from graphtraj.tracking.boxes import frame_slices, iou
 from graphtraj.tracking.records import Detections
+from graphtraj.tracking.sampling import steadiness
 
 NODE_FEATURES = 4
-
-
-def in_sampled_frames(frame: np.ndarray, step: int, origin: int) -> np.ndarray:
-    """Which rows of a sorted `frame` are in the first frame with boxes of every `step` frames."""
-    return frame == frame[np.searchsorted(frame, frame - (frame - origin) % step)]
-
-
-def _steadiness(detections: Detections) -> np.ndarray:
-    """Each box's IoU with a box of the next frame, if each is the other's best; else 0."""
-    steadiness, frames = np.zeros(len(detections)), list(frame_slices(detections.frame))
-    for rows, others in zip(frames, frames[1:] + frames[-2:-1], strict=False):
-        overlap = iou(detections.boxes[rows], detections.boxes[others])
-        best = overlap.max(axis=1)
-        steadiness[rows] = best * (best == overlap.max(axis=0)[overlap.argmax(axis=1)])
-    return steadiness
 
 
 def score_ranks(detections: Detections) -> np.ndarray:
@@ -41,7 +27,7 @@ def score_features(detections: Detections) -> np.ndarray:
     are junk, so the other is how steady the video's boxes with that score are, fitted to rise.
     """
     rank, level, count = np.unique(score_ranks(detections), return_inverse=True, return_counts=True)
-    steady = np.bincount(level, _steadiness(detections)) / count
+    steady = np.bincount(level, steadiness(detections)) / count
     return np.stack([rank, isotonic_regression(steady, weights=count).x], axis=1)[level]
 
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
-
 from graphtraj.graphs import TemporalGraph
 from graphtraj.runtime.errors import InputError
 
@@ -36,6 +34,8 @@ class Settings:
     reciprocal: bool = True
     max_speed: float | None = None
     """In box heights a second."""
+    max_distance: float | None = None
+    """In box heights."""
     rank_by: Literal["embedding", "position"] = "position"
     embedding_width: int | None = None
     """Of the embeddings that the weights need, if they were trained with any."""
@@ -50,16 +50,9 @@ class Settings:
                 f"a window needs two frames, and rates and counts must be positive: {self}"
             )
 
-    def frame_step(self, frame: np.ndarray, fps: float) -> int:
-        """How many frame numbers one sampled frame stands for."""
-        distinct = np.unique(frame)
-        if len(distinct) < 2:
-            return 1
-        # A short clip has no frames to spare, and a detector may have skipped frames already.
-        step = min(round(fps / self.sampled_fps), int(distinct[-1] - distinct[0]) // self.window)
-        return max(step, int(np.quantile(np.diff(distinct), 0.25, method="lower")))
-
     def graph(self, frame_step: int) -> TemporalGraph:
         # Where frames are missing, a sampled frame may come up to a step late.
         frames = (self.max_frame_distance + 1) * frame_step - 1
-        return TemporalGraph(self.k, self.reciprocal, frames, self.max_speed, rank_by=self.rank_by)
+        return TemporalGraph(
+            self.k, self.reciprocal, frames, self.max_speed, self.max_distance, self.rank_by
+        )

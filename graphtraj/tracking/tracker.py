@@ -12,9 +12,9 @@ from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.model_files import load_model, save_model
 from graphtraj.tracking.gaps import add_skipped_boxes, fill_gaps
 from graphtraj.tracking.network import LinkNetwork
-from graphtraj.tracking.nodes import in_sampled_frames
 from graphtraj.tracking.records import Detections, Tracks
 from graphtraj.tracking.rounding import round_exactly, round_greedily, track_numbers
+from graphtraj.tracking.sampling import frame_step, in_sampled_frames, nominal_fps
 from graphtraj.tracking.settings import Settings
 from graphtraj.tracking.validation import BoxFormat, as_detections, check_fps
 from graphtraj.tracking.windows import likely_links
@@ -22,6 +22,7 @@ from graphtraj.tracking.windows import likely_links
 TASK = "track"
 SHIPPED_WEIGHTS = Path(__file__).with_name("tracker.safetensors")
 _ROUNDINGS = {"exact": round_exactly, "greedy": round_greedily}
+_SUSPICIOUS_SHARE = 0.1  # of the boxes, in tracks
 _LONGEST_GAP = 60.0  # seconds
 
 
@@ -121,17 +122,25 @@ class Tracker:
         detections = detections[rows]
         if len(rows) == 0:
             return Tracks(detections.frame, detections.boxes, rows, rows, detections.category)
-        step = settings.frame_step(detections.frame, fps)
+        step = frame_step(detections, fps, settings)
         is_sampled = in_sampled_frames(detections.frame, step, detections.frame[0])
         sampled = detections[is_sampled]
 
-        links = likely_links(sampled, fps, step, stride, settings, self.network, progress)
+        links = likely_links(
+            sampled, nominal_fps(fps, step), step, stride, settings, self.network, progress
+        )
         kept = _ROUNDINGS[rounding](*links)
         number = track_numbers(links.earlier[kept], links.later[kept], len(sampled))
         tracks = Tracks(sampled.frame, sampled.boxes, number, rows[is_sampled], sampled.category)
         # A lone box is taken for a false one, unless there is no other frame to confirm it.
         if sampled.frame[0] != sampled.frame[-1]:
             tracks = tracks[np.bincount(number)[number] > 1]
+        if len(tracks) < _SUSPICIOUS_SHARE * len(sampled):
+            warnings.warn(
+                f"only {len(tracks) / len(sampled):.0%} of the boxes joined a track. Check the "
+                f"frame rate ({fps:g}), the order of the columns and the box format",
+                stacklevel=2,
+            )
         tracks = replace(tracks, id=np.unique(tracks.id, return_inverse=True)[1] + 1)
         tracks = add_skipped_boxes(tracks, detections[~is_sampled], rows[~is_sampled], step)
         return fill_gaps(tracks, int(max_gap * fps))

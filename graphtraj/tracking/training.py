@@ -1,5 +1,6 @@
 """Trains a tracker on labelled videos."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from graphtraj.runtime.training import FreshEachEpoch, fit
 from graphtraj.tracking.datasets import TrackingWindows, label_detections
 from graphtraj.tracking.network import LinkNetwork
 from graphtraj.tracking.records import Video
+from graphtraj.tracking.rounding import constraint_satisfaction
 from graphtraj.tracking.settings import Settings
 from graphtraj.tracking.simulation import simulate_crowd
 from graphtraj.tracking.tracker import TASK, Tracker
@@ -102,7 +104,13 @@ class _Training(lightning.LightningModule):
         return self._loss("training_loss", graphs, self.network(graphs, all_steps=True))
 
     def validation_step(self, graphs: Batch, _: int) -> None:
-        self._loss("validation_loss", graphs, self.network(graphs).unsqueeze(0))
+        logits = self.network(graphs)
+        self._loss("validation_loss", graphs, logits.unsqueeze(0))
+        source, target = graphs.edge_index
+        forward, probability = graphs.frame[source] < graphs.frame[target], logits.sigmoid()
+        links = source[forward], target[forward], (probability[forward] + probability[~forward]) / 2
+        rate = constraint_satisfaction(*(column.cpu().numpy() for column in links))
+        self.log("constraint_satisfaction", rate, batch_size=graphs.num_graphs)
 
     def configure_optimizers(self) -> Any:
         recipe = self.recipe
@@ -118,10 +126,10 @@ def _varied_crowd(seed: int) -> Video:
     rng = np.random.default_rng(seed)
     fps, sloppiness = float(rng.choice([5, 10, 15, 25, 30])), max(rng.uniform(-0.3, 1), 0)
     return simulate_crowd(
-        people=int(np.exp(rng.uniform(0, 4))),
-        frames=int(4 * fps),
+        people=int(np.exp(rng.uniform(0, 4.5))),
+        frames=int(3 * fps),
         fps=fps,
-        speed=np.exp(rng.uniform(-1, 2)),
+        speed=np.exp(rng.uniform(-1, 3)),
         aspect=np.exp(rng.uniform(-1.2, 0.9)),
         jitter=0.06 * sloppiness,
         misses=0.25 * sloppiness,
@@ -183,14 +191,23 @@ def train_tracker(
         if any(map(_has_links, validation))
         else []
     )
-    run = (
-        asdict(recipe) | asdict(settings) | {"videos": [[v.name, v.first, v.last] for v in videos]}
-    )
+    run = asdict(recipe) | asdict(settings) | {"data": _digest(videos)}
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         module = _Training(LinkNetwork(settings), recipe, windows, held_out)
         fit(module, TASK, run, recipe.epochs, checkpoint, resume, progress)
     return Tracker(settings, module.network)
+
+
+def _digest(videos: Sequence[Video]) -> str:
+    """Tells whether a resumed run has the same data."""
+    digest = hashlib.sha256()
+    for video in videos:
+        digest.update(np.array([video.fps, video.first, video.last], np.float64).tobytes())
+        for rows in (video.detections, video.labels):
+            if rows is not None:
+                digest.update(np.column_stack([rows.frame, rows.boxes]).tobytes())
+    return digest.hexdigest()
 
 
 def _has_links(video: Video) -> bool:

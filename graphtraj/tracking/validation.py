@@ -86,12 +86,12 @@ def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> n
     _refuse_first(
         ~(np.abs(boxes) <= LARGEST_COORDINATE),
         place,
-        lambda row: f"the box {boxes[row].tolist()} is not within ±{LARGEST_COORDINATE:g}",
+        lambda row: f"the box {boxes[row].tolist()} is not within ±1e12",
     )
     if box_format is None and _look_like_corners(boxes):
         raise InputError(
-            f"{place(0)} onward: the boxes look like corners (x1, y1, x2, y2), not left, top, width "
-            "and height. Set the box format to xyxy, or to ltwh if these really are sizes"
+            f"{place(0)} onward: the boxes look like corners (x1, y1, x2, y2), not left, top, "
+            "width and height. Set the box format to xyxy, or to ltwh if these really are sizes"
         )
     start, size = boxes[:, :2], boxes[:, 2:]
     problem = "has a negative width or height"

@@ -62,7 +62,8 @@ def test_a_file_a_sequence_and_a_folder_give_what_python_does(run, tmp_path, tra
     write_sequence(tmp_path / "data" / "yard", simulate_crowd(6, 60, fps=10), labels=False)
     for line in ["data -o all", "data/yard -o one", "data/yard/det/det.txt -o deep/er/yard.txt"]:
         run(f"track {line}")
-    texts = {Path(folder, "yard.txt").read_text() for folder in ("all", "one", "deep/er")}
+    run("track data/yard/det/det.txt -o new/")
+    texts = {Path(folder, "yard.txt").read_text() for folder in ("all", "one", "deep/er", "new")}
     assert len(texts) == 1
     expected = tracker.track_detections(read_detections("data/yard/det/det.txt"), 10)
     found = read_tracks("all/yard.txt")

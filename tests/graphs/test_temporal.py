@@ -1,5 +1,6 @@
 import math
 import tracemalloc
+import warnings
 
 import networkx as nx
 import pytest
@@ -124,6 +125,12 @@ def test_labels_join_the_nearest_surviving_neighbours():
     links = torch.tensor([[1, 1, 2, 3, 0, 2], [2, 0, 0, 4, 5, 3]])
     assert flow_labels(links, frame, identity).tolist() == [1, 0, 1, 0, 1, 0]
     assert flow_labels(links.flip(0), frame, identity).tolist() == [1, 0, 1, 0, 1, 0]
+
+
+def test_a_batch_that_cannot_be_told_apart_is_refused():
+    one = Data(frame=torch.arange(3), boxes=torch.ones(3, 4), fps=10)
+    with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match="set num_nodes"):
+        TemporalGraph()(Batch.from_data_list([one, one]))
 
 
 def test_bad_boxes_are_refused():

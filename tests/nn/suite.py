@@ -113,10 +113,10 @@ class LayerSuite:
         assert all(gradient.isfinite().all() for gradient in gradients)
 
     def test_compile(self, layer, compiled):
-        graph = self.graph()
-        expected = self.differentiate(layer, graph)
+        graphs = self.graph(), self.graph(4, 0)
+        expected = [self.differentiate(layer, graph) for graph in graphs]
         self.call = compiled(self.call)
-        assert_close(self.differentiate(layer, graph), expected)
+        assert_close([self.differentiate(layer, graph) for graph in graphs], expected)
 
     def test_explainer(self, layer):
         suite, graph = self, self.graph()

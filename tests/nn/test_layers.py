@@ -30,7 +30,7 @@ class TestTimeAwareConvMean(LayerSuite):
 
 class TestTimeAwareConvUnfused(LayerSuite):
     def build(self):
-        return nn.TimeAwareConv(8, 10, 6, hidden_channels=(7, 9), dropout=0.3)
+        return nn.TimeAwareConv(8, 10, 6, hidden_channels=(7, 9), norm="batch_norm")
 
 
 class TestTimeAwareMetaLayer(LayerSuite):

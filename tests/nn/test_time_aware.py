@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch_geometric import EdgeIndex
-from torch_geometric.nn import MetaLayer, aggr
+from torch_geometric.nn import MLP, MetaLayer, aggr
 
 from graphtraj import ops
 from graphtraj.nn import EdgeUpdate, TimeAwareConv, TimeAwareMetaLayer
@@ -105,6 +105,42 @@ def test_lazy_sizes_and_aggregations_that_widen():
     first = layer(*inputs)
     assert first[0].shape == (12, 10)
     assert_close(layer(*inputs), first)
+
+
+def test_what_a_user_replaces_is_not_fused_away():
+    class Silent(TimeAwareConv):
+        def message(self, x_j, edge_attr, time_i, time_j):
+            return 0 * super().message(x_j, edge_attr, time_i, time_j)
+
+    class Negative(EdgeUpdate):
+        def forward(self, *arguments):
+            return -super().forward(*arguments)
+
+    layer, inputs = (
+        TimeAwareMetaLayer(Negative(8, 6, 6), Silent(8, 10, 6)),
+        arguments(random_graph(12, 70)),
+    )
+    x, edge_attr, _ = layer(*inputs)
+    assert_close(x, layer.node_model.lin.bias.relu().expand(12, -1))
+    assert edge_attr.min() < 0
+    update = EdgeUpdate(8, 6, 6)
+    update.mlp = MLP([22, 80, 6], norm=None)
+    assert update.on_graph(*inputs[:3]).min() < 0
+
+
+@pytest.mark.parametrize(
+    ("position", "value", "message"),
+    [
+        (0, torch.ones(12, 9), "x has 9 channels"),
+        (1, torch.full((2, 70), 12), r"edge_index\[0, 0\] is 12"),
+        (2, None, r"\[E, D\]"),
+    ],
+)
+def test_wrong_inputs_are_named(position, value, message):
+    inputs = list(arguments(random_graph(12, 70)))
+    inputs[position] = value
+    with pytest.raises((ValueError, IndexError), match=message):
+        TimeAwareConv(8, 10, 6)(*inputs)
 
 
 def test_a_message_hook_sees_every_edge_in_order():

@@ -130,6 +130,8 @@ class TestEveryBackend:
         found = [ops.scatter(src, index, reduce=reduce) for reduce in REDUCTIONS]
         assert [out.tolist() for out in found] == [[-1, 0, 11], [-1, 0, 5], [-3, 0, 4], [2, 0, 7]]
         assert {out.dtype for out in found} == {dtype}
+        many = torch.full((300,), 100, dtype=dtype)
+        assert ops.scatter_mean(many, torch.zeros(300).long()).item() == 100
 
     def test_strided_inputs_and_int32_indices(self):
         index = torch.randint(5, (40,))

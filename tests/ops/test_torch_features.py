@@ -4,6 +4,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -90,6 +91,37 @@ def test_other_devices_take_the_plain_definition():
     assert OPS["max"](x, index).shape == (6, 3)
     with ops.backend("numba"), pytest.raises(ValueError, match="takes CPU tensors"):
         OPS["max"](x, index)
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "gather", "gather max", "softmax"])
+def test_compiled_code_meets_no_rows(name, compiled):
+    index, x = torch.zeros(0).long(), torch.ones(0, 3)
+    if name.startswith("gather"):
+        x, reduce = torch.ones(4, 3), "max" if name.endswith("max") else "mean"
+        op = partial(ops.gather_scatter, edge_index=index.expand(2, 0), reduce=reduce)
+    else:
+        op = partial(OPS[name], index=index)
+    torch.full((6, 3), 777.0)  # leaves stale memory for the result to land on
+    assert_close(with_gradients(compiled(op), x), with_gradients(op, x), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_a_gradient_that_autograd_knows_to_be_zero(name):
+    x, index = inputs()
+    OPS[name](x.requires_grad_(), index).sgn().sum().backward()
+    assert not x.grad.any()
+
+
+def test_a_lazily_negated_view():
+    assert ops.scatter(torch.tensor([1 + 2j]).conj().imag, torch.tensor([0])).item() == -2
+
+
+@pytest.mark.parametrize("size", [torch.tensor(7), np.int64(7)])
+def test_a_size_that_is_not_an_int(size):
+    x, index = inputs()
+    assert ops.scatter(x, index, 0, size).shape == (7, 3)
+    assert ops.gather_scatter(x, index.expand(2, -1), dim_size=size).shape == (7, 3)
+    assert ops.sort_rows(index, size).ptr.shape == (8,)
 
 
 def test_results_are_ordinary_tensors():

@@ -65,6 +65,13 @@ def test_files_as_people_save_them(saved, text):
         (CLEAN * 30 + "782,-1,5,6,7,8,1,2,3\n", "line 61"),
         (CLEAN.replace(",", ";").replace("1200", "1,200"), "line 2: '1,200' has a comma"),
         ("1;-1;1,020;20;30;40\n", "line 1: '1,020' has a comma"),
+        (HEADER + "7," + CLEAN, "line 2: the row has 8 columns"),
+        ((HEADER + "7," + CLEAN).replace(",", " "), "the header names only 7"),
+        ("1,-1\n" + CLEAN, "line 1: left is missing"),
+        (
+            HEADER.replace("id", "note") + CLEAN + CLEAN.replace("-1", '"a'),
+            "line 4: a quotation mark",
+        ),
         ("1,10,20,30,40\n", "only 5 columns"),
         ("1,10,20,30,40,0.9\n", "column 6 looks like a score"),
         ("0," + CLEAN.replace("\n7", "\n1,7"), "column 3 looks like an unset id"),
@@ -91,6 +98,8 @@ def test_no_rows(saved, text):
 
 def test_classes_as_numbers_or_names(saved):
     assert read_detections(saved(CLEAN.replace("\n", ",2,-1,-1\n"))).category.tolist() == [2, 2]
+    mixed = CLEAN.replace("0.9", "0.9,-1").replace("41,0.5", "41,0.5,0")
+    assert read_detections(saved(mixed)).category.tolist() == [-1, 0]
     named = "frame,x,y,w,h,label\n1,50,60,7,8,car\n1,50,60,7,8, Bus\n"
     assert read_detections(saved(named)).category.tolist() == ["car", "bus"]
 

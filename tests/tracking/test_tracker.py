@@ -1,6 +1,7 @@
 """The shipped tracker, in the situations that users meet."""
 
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,10 +38,38 @@ def test_frame_numbers_are_kept(tracker, first, length):
     np.testing.assert_array_equal(tracks.boxes, boxes[tracks.row])
 
 
-@pytest.mark.parametrize(("fps", "every"), [(5, 1), (25, 1), (120, 1), (30, 3), (30, 10)])
+@pytest.mark.parametrize(
+    ("fps", "every"), [(5, 1), (25, 1), (120, 1), (30, 3), (30, 10), (0.2, 1), (30, 100)]
+)
 def test_frame_rates_and_skipped_frames(tracker, fps, every):
-    boxes, frame, person = walkers(range(1, 300, every), speed=60 / fps)
+    boxes, frame, person = walkers(range(1, 150 * every, every), speed=4 / every)
     assert_tracks_are_the_people(tracker.track(boxes, frame, fps=fps), person)
+
+
+@pytest.mark.parametrize("speed", [0, 10, 20, 30])
+def test_still_and_fast_objects(tracker, speed):
+    boxes, frame, person = walkers(range(100), speed=speed)
+    assert_tracks_are_the_people(tracker.track(boxes, frame), person)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.5, 2])
+def test_a_detector_that_reports_everyone_twice(tracker, jitter):
+    boxes, frame, _ = walkers(range(100))
+    boxes = np.tile(boxes, (2, 1)) + np.random.default_rng(0).normal(0, jitter, (600, 4))
+    tracks = tracker.track(boxes, np.tile(frame, 2))
+    assert (np.bincount(tracks.id) >= 90).sum() == 3
+
+
+def test_boxes_that_join_nothing_are_reported(tracker):
+    corners = np.random.default_rng(0).uniform(0, 1e5, (50, 2))
+    with pytest.warns(UserWarning, match="of the boxes joined a track"):
+        tracker.track(np.hstack([corners, np.full((50, 2), 40)]), np.arange(50))
+
+
+def test_a_model_file_of_format_1_still_opens():
+    stored = Tracker.load(Path(__file__).with_name("format-1.safetensors"))
+    boxes, frame, person = walkers(range(40))
+    assert_tracks_are_the_people(stored.track(boxes, frame), person)
 
 
 def test_boxes_in_any_unit_and_shape(tracker):
@@ -95,6 +124,7 @@ def test_row_order_and_tensors_make_no_difference(tracker):
 def test_tied_links_and_classes(tracker, rounding):
     boxes, frame, _ = walkers(range(150))
     boxes, frame = np.tile(boxes, (3, 1)), np.tile(frame, 3)
+    boxes[: len(frame) // 3, 1] += 30  # as near to one copy as to the other
     category = np.repeat(["cat", "cat", "dog"], len(frame) // 3)
     category[frame > 100] = "dog"
     tracks = tracker.track(boxes, frame, category=category, rounding=rounding)

@@ -110,6 +110,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
         train_tracker(videos, recipe, SMALL, checkpoint)
     with pytest.raises(InputError, match="different seed"):
         train_tracker(videos, replace(recipe, seed=1), SMALL, checkpoint, resume=True)
+    with pytest.raises(InputError, match="different data"):
+        train_tracker([replace(videos[0], fps=5)], recipe, SMALL, checkpoint, resume=True)
     resumed = train_tracker(videos, recipe, SMALL, checkpoint, resume=True)
     assert steps == [0, 1, 2, 3, 2, 3, 4, 5]
     assert_close(resumed.network.state_dict(), unbroken.network.state_dict(), rtol=0, atol=0)
@@ -118,3 +120,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
 def test_nothing_to_train_on():
     with pytest.raises(InputError, match="nothing to train on"):
         train_tracker([simulate_crowd(5, 1)])
+    video = simulate_crowd(5, 20)
+    with pytest.raises(InputError, match="nothing to train on"):
+        train_tracker(
+            [replace(video, labels=replace(video.labels, id=-np.ones_like(video.labels.id)))]
+        )

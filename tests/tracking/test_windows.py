@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from graphtraj.tracking import Settings, simulate_crowd
-from graphtraj.tracking.nodes import as_nodes, in_sampled_frames
+from graphtraj.tracking.nodes import as_nodes
+from graphtraj.tracking.sampling import in_sampled_frames
 from graphtraj.tracking.windows import likely_links, window_rows
 
 

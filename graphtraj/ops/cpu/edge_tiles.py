@@ -162,7 +162,7 @@ def _prefetch_tile(reduce: int, sizes: Sizes, inputs: Inputs, start: int, stop: 
 def _hidden_layer(
     reduce: int, sizes: Sizes, inputs: Inputs, weights: _Weights, tile: _Tile, start: int, stop: int
 ) -> bool:
-    """Fill `tile.features` and `tile.hidden` for the first edges of the positions from `start` to `stop`."""
+    """Fill `tile`, up to the hidden layer, for the first positions from `start` to `stop`."""
     count, width = min(stop - start, TILE), sizes.hidden
     for row in range(count):
         edge = _edge_at(reduce, inputs, start + row)

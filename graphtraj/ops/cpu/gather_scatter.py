@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import needs_plain_gradient
@@ -98,14 +99,13 @@ def _through_winners(
     grad: Tensor, winner: Tensor, x: Tensor, nodes: int, source: Tensor, weight: Tensor | None
 ) -> tuple[Tensor, Tensor | None]:
     """The gradients of a min or max, which visit one edge for each node and channel."""
-    edges = source.shape[0]
-    edge, grad = winner.clamp(max=edges - 1).long(), grad.masked_fill(winner == edges, 0)
-    sender, grad_weight = source.take(edge), None
+    # A node that receives nothing has the edge after the last as its winner.
+    edge, is_empty = winner.long(), winner == source.shape[0]
+    grad, sender, grad_weight = grad.masked_fill(is_empty, 0), pad(source, (0, 1)).take(edge), None
     if weight is not None:
-        sent = x.gather(0, sender).masked_fill(winner == edges, 0)
-        grad_weight = torch.zeros_like(weight).index_add_(
-            0, edge.flatten(), (grad * sent).flatten()
-        )
+        weight, sent = pad(weight, (0, 1)), x.gather(0, sender)
+        products = (grad * sent).flatten()
+        grad_weight = torch.zeros_like(weight).index_add_(0, edge.flatten(), products)[:-1]
         grad = grad * weight.take(edge)
     return grad.new_zeros(nodes, grad.shape[1]).scatter_add_(0, sender, grad), grad_weight
 

@@ -65,6 +65,7 @@ class _Plan:
         self.size, self.reduce, self.winners, self.dtype = size, reduce, winners, dtype
         self.out_shape, self.extra_shape = _result_shapes(shape, dim, size, reduce, winners)
         self.threads = min(threads, thread_count(self.batches * self.length * self.width))
+        self.is_empty = self.batches * self.length * self.width == 0
         self.variant = dtype, self.width, REDUCTIONS[reduce], winners, reading
         self.operands = (..., ..., ..., self.length, stored, self.width, ..., ..., ..., size, ...)
         self.chunks = self._chunk_count()
@@ -162,6 +163,9 @@ def reduce_rows(
     )
     out = empty(*plan.out_shape, dtype=dtype)
     extra = None if plan.extra_shape is None else empty(*plan.extra_shape, dtype=torch.int32)
+    results = [out] if extra is None else [out, extra]
+    if plan.is_empty:  # only compiled code gets here, as it may not know its sizes in advance
+        return [result.zero_() for result in results]
     # Trying costs nothing: an index in random order fails within a few rows.
     if not plan.in_order(src, source, weight, out, extra, extra, index) and (
         is_ptr or not plan.any_order((src, source, weight), out, extra, index)
@@ -171,7 +175,7 @@ def reduce_rows(
         _explain_failure(
             index, plan.length, size, is_ptr, "index" if source is None else "edge_index[1]"
         )
-    return [out] if extra is None else [out, extra]
+    return results
 
 
 def _explain_failure(index: Tensor, length: int, size: int, is_ptr: bool, name: str) -> None:

@@ -32,7 +32,7 @@ def thread_count(work: int = _PARALLEL_WORK) -> int:
 
 def part_count(threads: int, batches: int = 1) -> int:
     """Parts for each batch: several to a thread, so that one that is held up delays no other."""
-    return 1 if threads == 1 else -(-8 * threads // batches)
+    return 1 if threads == 1 else -(-8 * threads // max(batches, 1))
 
 
 def run_on_threads(function: Any, argument: int, threads: int) -> None:
