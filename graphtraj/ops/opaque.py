@@ -1,4 +1,4 @@
-"""Lets `torch.compile` call a function that it cannot trace."""
+"""Lets `torch.compile` call functions that it cannot trace, at no cost to eager calls."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -27,3 +27,13 @@ def opaque(shapes: Callable[..., Any]) -> Callable[[Function], Function]:
         return cast(Function, call)
 
     return register
+
+
+def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply` without its look-out for `torch.func`, which never reaches a kernel."""
+    bare = super(torch.autograd.Function, function).apply  # type: ignore[misc]
+
+    def apply(*arguments: Any) -> Any:
+        return function.apply(*arguments) if is_compiling() else bare(*arguments)
+
+    return apply

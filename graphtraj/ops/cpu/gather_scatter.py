@@ -15,7 +15,7 @@ from graphtraj.ops.cpu.reduction import reduce_rows
 from graphtraj.ops.cpu.rows import Groups, Rows, prefetch_row
 from graphtraj.ops.cpu.simd import Indices, Values, lanes, load, splat, total
 from graphtraj.ops.cpu.threads import thread_count
-from graphtraj.ops.opaque import opaque
+from graphtraj.ops.opaque import opaque, quick_apply
 
 _EDGES_AHEAD = 8
 
@@ -110,6 +110,9 @@ def _through_winners(
     return grad.new_zeros(nodes, grad.shape[1]).scatter_add_(0, sender, grad), grad_weight
 
 
+_apply = quick_apply(_GatherScatter)
+
+
 def gather_scatter(
     x: Tensor, edge_index: Tensor, weight: Tensor | None, size: int, reduce: str
 ) -> Tensor:
@@ -117,6 +120,6 @@ def gather_scatter(
     if torch.is_grad_enabled() and (
         x.requires_grad or (weight is not None and weight.requires_grad)
     ):
-        return _GatherScatter.apply(x, edge_index, weight, size, reduce)
+        return _apply(x, edge_index, weight, size, reduce)
     source, target = edge_index.unbind()
     return reduce_rows(x, target, 0, size, reduce, False, False, source, weight)[0]

@@ -17,12 +17,13 @@ from graphtraj.ops.cpu.segments import reduce_by_ptr, reduce_by_sorted_index
 from graphtraj.ops.cpu.spread import spread_by_index, spread_by_segment
 from graphtraj.ops.cpu.threads import part_count, thread_count
 from graphtraj.ops.cpu.unsorted import merge_chunks, reduce_unsorted
-from graphtraj.ops.opaque import opaque
+from graphtraj.ops.opaque import opaque, quick_apply
 
 _CHUNK_WORK = 1 << 14  # elements
 _MOST_CHUNKS = 16
 _MOST_PARTIAL = 1 << 23  # elements in all chunks; more would not stay in the cache
 _CACHE_LINE = 16  # elements
+_SHORTEST_RUN = 6  # rows, on average
 _PLANS_KEPT = 1024
 
 
@@ -69,6 +70,8 @@ class _Plan:
         self.variant = dtype, self.width, REDUCTIONS[reduce], winners, reading
         self.operands = (..., ..., ..., self.length, stored, self.width, ..., ..., ..., size, ...)
         self.chunks = self._chunk_count()
+        # Finding runs pays only if they hold more than a few narrow rows.
+        self.seeks_runs = is_ptr or self.width >= _CACHE_LINE or self.length >= _SHORTEST_RUN * size
         pieces = part_count(self.threads, self.batches)
         in_order = (reduce_by_ptr if is_ptr else reduce_by_sorted_index)(*self.variant)
         self.in_order = in_order.prepare(
@@ -167,9 +170,8 @@ def reduce_rows(
     if plan.is_empty:  # only compiled code gets here, as it may not know its sizes in advance
         return [result.zero_() for result in results]
     # Trying costs nothing: an index in random order fails within a few rows.
-    if not plan.in_order(src, source, weight, out, extra, extra, index) and (
-        is_ptr or not plan.any_order((src, source, weight), out, extra, index)
-    ):
+    done = plan.seeks_runs and plan.in_order(src, source, weight, out, extra, extra, index)
+    if not done and (is_ptr or not plan.any_order((src, source, weight), out, extra, index)):
         if source is not None:
             check_index(source, src.shape[0], "edge_index[0]")
         _explain_failure(
@@ -234,11 +236,11 @@ class _Reduce(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor, *_: Tensor) -> Any:
         (index, *extra), (dim, length, reduce, is_ptr) = ctx.saved_tensors, ctx.settings
         spread = reference.spread_rows if needs_plain_gradient(grad) else spread_rows
-        return (
-            spread(grad, index, dim, length, reduce, is_ptr, extra[0] if extra else None),
-            None,
-            None,
-        )
+        rows = spread(grad, index, dim, length, reduce, is_ptr, extra[0] if extra else None)
+        return rows, None, None
+
+
+_apply = quick_apply(_Reduce)
 
 
 def reduce(
@@ -246,7 +248,7 @@ def reduce(
 ) -> tuple[Tensor, Tensor | None]:
     """As `reference.reduce`, for a 1-D `index`."""
     if src.requires_grad and torch.is_grad_enabled():
-        result = _Reduce.apply(src, index, (dim, size, reduce, is_ptr, want_winner))
+        result = _apply(src, index, (dim, size, reduce, is_ptr, want_winner))
         return (result[0], result[1].long()) if want_winner else (result, None)
     results = reduce_rows(src, index, dim, size, reduce, is_ptr, want_winner, None, None)
     return results[0], results[1].long() if want_winner else None

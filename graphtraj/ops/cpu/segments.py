@@ -36,6 +36,7 @@ from graphtraj.ops.cpu.simd import (
 _ROWS_AHEAD = 16
 _STRIP = 16  # rows of a single column that one vector takes
 _SCAN = 32  # rows of an index that are compared at once
+_PROBES = 16
 _INFINITY = float("inf")
 
 
@@ -224,6 +225,9 @@ def reduce_by_sorted_index(
 
     A part takes the runs that begin in its share of the rows, and the empty groups before them.
     """
+    for probe in range(1, _PROBES):  # before any group is cleared in vain
+        if index[rows.length * (probe - 1) // _PROBES] > index[rows.length * probe // _PROBES]:
+            return False
     batch, piece = divmod(part.number, pieces)
     rows, groups = batch_of_rows(rows, batch), batch_of_groups(groups, batch, rows.width)
     start, limit = share(rows.length, piece, pieces)
