@@ -230,7 +230,8 @@ def kernel(body: Callable[..., bool]) -> Callable[..., Compiled]:
     @cache
     def specialise(dtype: torch.dtype, width: int, *constants: int) -> Compiled:
         widest = _REGISTERS_PER_VECTOR * REGISTER_BYTES // dtype.itemsize
-        lanes = min(1 << max(width - 1, 0).bit_length(), widest)
+        # A narrow row is exactly one vector: a masked store would stall the next load from it.
+        lanes = min(width if 0 < width <= 16 else 1 << max(width - 1, 0).bit_length(), widest)
         return _compiled(_Variant(body, dtype, lanes, lanes == width, constants))
 
     return specialise

@@ -12,7 +12,7 @@ from graphtraj.ops.backends import needs_plain_gradient
 from graphtraj.ops.checks import check_index, check_ptr
 from graphtraj.ops.cpu.kernel import Launch
 from graphtraj.ops.cpu.memory import empty
-from graphtraj.ops.cpu.rows import DIRECT, GATHERED, REDUCTIONS, WEIGHTED
+from graphtraj.ops.cpu.rows import CACHED_ELEMENTS, DIRECT, GATHERED, REDUCTIONS, WEIGHTED
 from graphtraj.ops.cpu.segments import reduce_by_ptr, reduce_by_sorted_index
 from graphtraj.ops.cpu.spread import spread_by_index, spread_by_segment
 from graphtraj.ops.cpu.threads import part_count, thread_count
@@ -92,7 +92,9 @@ class _Plan:
     @cached_property
     def _any_order(self) -> Launch:
         slabs = self.batches * self.chunks
-        owners = -(-self.threads // slabs)
+        # With one column, scanning the index is all the work, until the result outgrows the cache.
+        is_scan = self.width == 1 and self.size <= 4 * CACHED_ELEMENTS
+        owners = 1 if is_scan and self.reduce == "sum" else -(-self.threads // slabs)
         arguments = (*self.operands, self.chunks, owners, True)
         return reduce_unsorted(*self.variant).prepare(self.threads, slabs * owners, *arguments)
 

@@ -12,6 +12,7 @@ from graphtraj.ops.cpu.simd import (
     prefetch,
     store,
     where,
+    with_lanes,
 )
 
 SUM, MEAN, MIN, MAX = range(4)
@@ -100,8 +101,9 @@ def fold(
 
 @inlined
 def fill(values: Any, size: int, scalar: Any) -> None:
-    for at in range(0, size, lanes(values)):
-        store(values + at, size - at, scalar)
+    wide = with_lanes(values, 16)
+    for at in range(0, size, 16):
+        store(wide + at, size - at, scalar)
 
 
 @inlined

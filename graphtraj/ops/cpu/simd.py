@@ -183,12 +183,20 @@ def _emit_fold(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> 
 @intrinsic
 def total(_: Any, vector: Vector) -> Any:
     """The sum of the lanes, added in pairs."""
-    return vector.dtype(vector), lambda _, builder, __, v: _emit_fold(builder, v[0], builder.fadd)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        # Lane number `vector.lanes` is the first of a vector of zeros.
+        count = 1 << (vector.lanes - 1).bit_length()
+        chosen = ir.VectorType(_I32, count)([min(lane, vector.lanes) for lane in range(count)])
+        padded = builder.shuffle_vector(arguments[0], arguments[0].type(None), chosen)
+        return _emit_fold(builder, padded, builder.fadd)
+
+    return vector.dtype(vector), emit
 
 
 @intrinsic
 def largest(_: Any, vector: Vector) -> Any:
-    """The largest of the lanes, if none is NaN."""
+    """The largest of the lanes, a power of two in number, if none is NaN."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         def larger(left: Any, right: Any) -> Any:

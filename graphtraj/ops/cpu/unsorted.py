@@ -8,6 +8,8 @@ Two ways to share the work keep the result independent of the number of threads:
   scan is most of the work. The number of chunks depends on the shapes alone.
 """
 
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from graphtraj.ops.cpu.kernel import Constant, Part, Width, inlined, kernel, outside, share
 from graphtraj.ops.cpu.rows import (
     CACHED_ELEMENTS,
@@ -25,9 +27,10 @@ from graphtraj.ops.cpu.rows import (
     read,
     stored_row,
 )
-from graphtraj.ops.cpu.simd import Indices, lanes, load, local, splat
+from graphtraj.ops.cpu.simd import Indices, bits, first_lanes, lanes, load, local, splat, with_lanes
 
 _SAMPLES = 128
+_SCAN = 64  # rows of the index that are compared at once
 _BLOCK = 1024
 _BYTES_AHEAD = 4096
 _NARROW_ROWS_AHEAD = 48
@@ -78,10 +81,26 @@ def _prefetch_group(reduce: int, winners: int, groups: Groups, group: int, width
 
 
 @inlined
-def _is_bad(reading: int, rows: Rows, row: int, index: Indices, size: int) -> bool:
-    return outside(index[row], size) or (
-        reading != DIRECT and outside(rows.source[row], rows.stored)
-    )
+def _list_owned(
+    index: Indices, start: int, stop: int, size: int, first: int, last: int, owned: Indices
+) -> int:
+    """List the rows of the groups from `first` to `last`, and count them. -1 for a bad index."""
+    found = 0
+    for row in range(start, stop, _SCAN):
+        groups = load(with_lanes(index, _SCAN) + row, stop - row)
+        if bits((groups < 0) | (groups >= size)):
+            return -1
+        present = first_lanes(with_lanes(index, _SCAN), min(stop - row, _SCAN))
+        ours = bits(present & (groups >= first) & (groups < last))
+        while ours:
+            owned[found] = row + trailing_zeros(ours)
+            found, ours = found + 1, ours & (ours - 1)
+    return found
+
+
+@inlined
+def _has_bad_source(reading: int, rows: Rows, row: int) -> bool:
+    return reading != DIRECT and outside(rows.source[row], rows.stored)
 
 
 @kernel
@@ -120,24 +139,25 @@ def reduce_unsorted(
                 _prefetch_group(
                     reduce, winners, groups, index[min(row + _NARROW_ROWS_AHEAD, stop - 1)], width
                 )
-            if _is_bad(reading, rows, row, index, groups.size):
+            if outside(index[row], groups.size) or _has_bad_source(reading, rows, row):
                 return False
             _fold_row(reduce, winners, reading, rows, row, groups, index[row])
     else:
-        # Listing a block's own rows first takes no branch, and tells what to prefetch.
+        # Listing a block's own rows first spares a branch for each, and tells what to prefetch.
         owned = local(index, _BLOCK)
         distance = max(_BYTES_AHEAD // (4 * max(width, 16)), 2)
         for block in range(start, stop, _BLOCK):
-            found = 0
-            for row in range(block, min(block + _BLOCK, stop)):
-                if _is_bad(reading, rows, row, index, groups.size):
-                    return False
-                owned[found] = row
-                found += not outside(index[row] - first, last - first)
+            end = min(block + _BLOCK, stop)
+            found = _list_owned(index, block, end, groups.size, first, last, owned)
+            if found < 0:
+                return False
             for number in range(found):
                 row, ahead = owned[number], owned[min(number + distance, found - 1)]
-                prefetch_row(rows.values + stored_row(reading, rows, ahead) * width, width)
-                _prefetch_group(reduce, winners, groups, index[ahead], width)
+                if _has_bad_source(reading, rows, row):
+                    return False
+                if width > 1:
+                    prefetch_row(rows.values + stored_row(reading, rows, ahead) * width, width)
+                    _prefetch_group(reduce, winners, groups, index[ahead], width)
                 _fold_row(reduce, winners, reading, rows, row, groups, index[row])
 
     if reduce == MEAN and chunks == 1:
