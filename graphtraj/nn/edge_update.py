@@ -74,7 +74,7 @@ class EdgeUpdate(torch.nn.Module):
             source, target = as_edge_index(edge_index, x).unbind()
             return self(x.index_select(0, source), x.index_select(0, target), edge_attr)
         first, second = self.mlp.lins
-        of_target, of_source, of_edge = first_layer_shares(self.mlp, x, 2, edge_attr)
+        of_target, of_source, of_edge = first_layer_shares(first.weight, x, 2, edge_attr)
         source_term, target_term = linear(x, of_source, first.bias), linear(x, of_target)
         return ops.edge_mlp(
             source_term, target_term, edge_index, edge_attr, of_edge, second.weight, second.bias

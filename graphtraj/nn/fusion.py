@@ -12,7 +12,6 @@ EdgeFeatures = Tensor | Sequence[Tensor]
 
 _REDUCTIONS = {aggr.SumAggregation: "sum", aggr.MeanAggregation: "mean", aggr.MaxAggregation: "max"}
 _STAGES = ("message", "aggregate", "update")
-_MODULE_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _PROPAGATE_HOOKS = tuple(
     f"_{stage}_forward_{kind}"
     for stage in ("propagate", "message", "aggregate")
@@ -45,37 +44,45 @@ def concatenated(edge_attr: EdgeFeatures) -> Tensor:
     return edge_attr if isinstance(edge_attr, Tensor) else torch.cat(list(edge_attr), dim=-1)
 
 
-def first_layer_shares(mlp: MLP, x: Tensor, ends: int, edge_attr: EdgeFeatures) -> Sequence[Tensor]:
-    """The columns of the first layer's weight for each of an edge's `ends` that it reads, and then
+def first_layer_shares(
+    weight: Tensor, x: Tensor, ends: int, edge_attr: EdgeFeatures
+) -> Sequence[Tensor]:
+    """The columns of a first layer's `weight` for each of an edge's `ends` that it reads, and then
     those for the edge's features."""
     blocks = [edge_attr] if edge_attr is None or isinstance(edge_attr, Tensor) else edge_attr
     if x.dim() != 2 or any(block is None or block.dim() != 2 for block in blocks):
         raise ValueError("x and edge_attr must have shapes [N, F] and [E, D]")
     widths = [x.shape[1]] * ends + [sum(block.shape[1] for block in blocks)]
-    if sum(widths) != mlp.lins[0].in_channels:
+    if sum(widths) != weight.shape[1]:
         raise ValueError(
             f"x has {widths[0]} channels and edge_attr has {widths[-1]}, "
             "which are not the layer's in_channels and edge_dim"
         )
-    return mlp.lins[0].weight.split_with_sizes(widths, 1)
+    return weight.split_with_sizes(widths, 1)
 
 
 def is_hooked(module: Module) -> bool:
     """Whether someone watches calls of `module`. A lazy layer does, until its first call."""
-    return any(getattr(module, hooks) for hooks in _MODULE_HOOKS)
+    return bool(
+        module._forward_pre_hooks
+        or module._forward_hooks
+        or module._backward_pre_hooks
+        or module._backward_hooks
+    )
 
 
 def is_fusable(mlp: MLP) -> bool:
     """Whether `ops.edge_mlp` computes all that `mlp` would: two linear layers, each with a ReLU."""
+    if type(mlp) is not MLP or mlp.plain_last or (mlp.training and any(mlp.dropout)):
+        return False
+    lins, act = tuple(mlp.lins), mlp.act
     return (
-        type(mlp) is MLP
-        and len(mlp.lins) == 2
-        and not mlp.plain_last
-        and all(lin.bias is not None for lin in mlp.lins)
-        and type(mlp.act) is ReLU
-        and all(type(norm) is Identity for norm in mlp.norms)
-        and not (mlp.training and any(mlp.dropout))
-        and not any(is_hooked(module) for module in (mlp, mlp.act, *mlp.lins))
+        len(lins) == 2
+        and lins[0].bias is not None
+        and lins[1].bias is not None
+        and type(act) is ReLU
+        and set(map(type, mlp.norms)) == {Identity}
+        and not any(map(is_hooked, (mlp, act, *lins)))
     )
 
 

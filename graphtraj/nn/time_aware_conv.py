@@ -164,7 +164,7 @@ class TimeAwareConv(MessagePassing):
     ) -> Tensor:
         (first, second), reduce = mlp.lins, native_reduction(self)
         assert reduce is not None
-        of_source, of_edge = first_layer_shares(mlp, x, 1, edge_attr)
+        of_source, of_edge = first_layer_shares(first.weight, x, 1, edge_attr)
         weights = of_edge, second.weight, second.bias
         source_term = linear(x, of_source, first.bias)
         return ops.edge_mlp(

@@ -62,6 +62,11 @@ def runs_on_kernels(values: Tensor, index: Tensor) -> bool:
     )
 
 
+def all_run_on_kernels(values: list[Tensor], index: Tensor) -> bool:
+    """As `runs_on_kernels`, for tensors of one type and device. All but the first may be empty."""
+    return runs_on_kernels(values[0], index) and (is_compiling() or all(map(_has_memory, values)))
+
+
 def needs_plain_gradient(grad: Tensor) -> bool:
     """Whether a backward pass must use plain torch, as when it is to be differentiated in turn."""
     return torch.is_grad_enabled() or not (
@@ -69,13 +74,16 @@ def needs_plain_gradient(grad: Tensor) -> bool:
     )
 
 
+def _has_memory(values: Tensor) -> bool:
+    """False for subclasses, for autograd's lazy zeros, and for lazily negated views."""
+    return type(values) in _PLAIN_TYPES and not values._is_zerotensor() and not values.is_neg()
+
+
 def _is_plain_memory(values: Tensor) -> bool:
-    """Kernels read memory directly. Tracers, transforms and subclasses would not see that."""
+    """Kernels read memory directly. Tracers and transforms would not see that."""
     return (
-        type(values) in _PLAIN_TYPES
+        _has_memory(values)
         and values.numel() > 0
-        and not values._is_zerotensor()  # autograd's zeros, which have no memory
-        and not values.is_neg()
         and forward_ad._current_level < 0
         and not _are_functorch_transforms_active()
         and not _is_tracing()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import runs_on_kernels
+from graphtraj.ops.backends import all_run_on_kernels, runs_on_kernels
 from graphtraj.ops.checks import as_edge_index, as_index, as_size, reduction_name
 from graphtraj.ops.cpu import edge_mlp as cpu_edge_mlp
 from graphtraj.ops.cpu import gather_scatter as cpu_gather_scatter
@@ -52,8 +52,7 @@ def gather_scatter(
         edge_weight = _cast(edge_weight, _accumulating(dtype))
     rows = x if x.dim() == 2 else x.reshape(x.shape[0], prod(x.shape[1:]))
     rows = _cast(rows, _accumulating(dtype))
-    fast = runs_on_kernels(rows, edge_index)
-    if fast and (edge_weight is None or runs_on_kernels(edge_weight, edge_index)):
+    if all_run_on_kernels([rows] if edge_weight is None else [rows, edge_weight], edge_index):
         out = cpu_gather_scatter.gather_scatter(rows, edge_index, edge_weight, size, reduce)
     else:
         out = reference.gather_scatter(rows, edge_index, edge_weight, size, reduce)
@@ -125,15 +124,14 @@ def edge_mlp(
     if incoming is not None:
         graph += [as_index(part, source_term, "incoming") for part in incoming]
         reduction, targets = reduction_name(reduce), incoming.ptr.numel() - 1
-    has_target_term = target_term is not None
     if target_term is None:
         target_term = source_term.new_empty(0, source_term.shape[-1])
     terms = [source_term, target_term, left, right, inner, outer, bias]
     _check_edge_mlp(terms, graph, targets, reduction)
 
-    terms = [_cast(term, _accumulating(source_term.dtype)) for term in terms]
-    absent = (1,) * (not has_target_term) + (3,) * (not others)
-    fast = all(runs_on_kernels(t, edge_index) for n, t in enumerate(terms) if n not in absent)
+    dtype = _accumulating(source_term.dtype)
+    terms = [term if term.dtype is dtype else term.to(dtype) for term in terms]
+    fast = all_run_on_kernels(terms, edge_index)
     out = (cpu_edge_mlp if fast else reference).edge_mlp(terms, graph, targets, reduction)
     return _cast(out, source_term.dtype)
 

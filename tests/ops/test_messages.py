@@ -142,3 +142,12 @@ def test_gather_scatter_names_a_wrong_shape():
         ops.gather_scatter(torch.ones(3), torch.zeros(3, 2).long())
     with pytest.raises(ValueError, match=r"edge_weight must have shape \[3\]"):
         ops.gather_scatter(torch.ones(3), torch.zeros(2, 3).long(), torch.ones(2))
+
+
+def test_edge_mlp_without_edge_features():
+    edge_index, terms = random_edges(6, 6, 40), edge_mlp_terms(6, 40)
+    terms[2:5] = [term[:, :0] for term in terms[2:5]]
+    assert_close(
+        with_gradients(partial(fused, edge_index, "max"), *terms),
+        with_gradients(partial(unfused, edge_index, "max"), *terms),
+    )

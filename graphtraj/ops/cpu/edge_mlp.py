@@ -16,7 +16,7 @@ from graphtraj.ops.cpu.rows import DIRECT, REDUCTIONS, SUM
 from graphtraj.ops.cpu.simd import REGISTER_BYTES
 from graphtraj.ops.cpu.threads import part_count, thread_count
 from graphtraj.ops.cpu.unsorted import reduce_unsorted
-from graphtraj.ops.opaque import opaque
+from graphtraj.ops.opaque import opaque, quick_apply
 
 # `terms`, `graph`, `targets` and `reduce` are as in `reference.edge_mlp` throughout.
 
@@ -174,6 +174,9 @@ class _EdgeMLP(torch.autograd.Function):
         return None, None, *grads, *[None] * len(graph)
 
 
+_apply = quick_apply(_EdgeMLP)
+
+
 def _differentiable_gradients(
     grad: Tensor, terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str
 ) -> Any:
@@ -189,5 +192,5 @@ def edge_mlp(terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str
     if torch.is_grad_enabled() and any(term.requires_grad for term in terms):
         if torch.compiler.is_compiling():  # which refuses one tensor in two places
             terms = [term.view_as(term) for term in terms]
-        return _EdgeMLP.apply(targets, reduce, *terms, *graph)
+        return _apply(targets, reduce, *terms, *graph)
     return edge_mlp_forward(terms, graph, targets, reduce)[0]

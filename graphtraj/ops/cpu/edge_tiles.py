@@ -15,7 +15,9 @@ from graphtraj.ops.cpu.rows import MAX, MEAN, Groups, clear, copy, divide, fill,
 from graphtraj.ops.cpu.segments import first_segment
 from graphtraj.ops.cpu.simd import Indices, Values, bits, from_bits, lanes, load, store, where
 
-TILE = 32
+TILE = 32  # edges; the backward pass loads and stores its weight gradients once for each tile
+_FORWARD_TILE = 16
+_CACHED_EDGES = 1 << 16  # a smaller graph stays in the cache, and prefetching only costs time
 PER_EDGE = -1  # in place of a reduction: one output row for each edge
 
 # The backward pass takes the edges in runs. Run r adds to slab r % SLABS of the parameters'
@@ -139,9 +141,11 @@ def _ends(inputs: Inputs, edge: int) -> tuple[int, int]:
 
 
 @inlined
-def _prefetch_tile(reduce: int, sizes: Sizes, inputs: Inputs, start: int, stop: int) -> None:
+def _prefetch_tile(
+    reduce: int, sizes: Sizes, inputs: Inputs, start: int, count: int, stop: int
+) -> None:
     """Ask for the inputs of the tile from `start`, and for the indices of the one after it."""
-    for position in range(start, min(start + TILE, stop)):
+    for position in range(start, min(start + count, stop)):
         edge = _edge_at(reduce, inputs, position)
         if outside(edge, inputs.length):
             return
@@ -153,17 +157,24 @@ def _prefetch_tile(reduce: int, sizes: Sizes, inputs: Inputs, start: int, stop: 
         if sizes.right:
             prefetch_row(inputs.right + edge * sizes.right, sizes.right)
         if reduce != PER_EDGE:
-            later = inputs.edge_index + inputs.order[min(position + TILE, stop - 1)]
+            later = inputs.edge_index + inputs.order[min(position + count, stop - 1)]
             prefetch_row(later, 1)
             prefetch_row(later + inputs.length, 1)
 
 
 @inlined
 def _hidden_layer(
-    reduce: int, sizes: Sizes, inputs: Inputs, weights: _Weights, tile: _Tile, start: int, stop: int
+    reduce: int,
+    sizes: Sizes,
+    inputs: Inputs,
+    weights: _Weights,
+    tile: _Tile,
+    start: int,
+    count: int,
+    stop: int,
 ) -> bool:
-    """Fill `tile`, up to the hidden layer, for the first positions from `start` to `stop`."""
-    count, width = min(stop - start, TILE), sizes.hidden
+    """Fill `tile`, up to the hidden layer, for `count` of the positions from `start` to `stop`."""
+    width = sizes.hidden
     for row in range(count):
         edge = _edge_at(reduce, inputs, start + row)
         if outside(edge, inputs.length):
@@ -178,7 +189,8 @@ def _hidden_layer(
             if sizes.has_target_term:
                 term = term + load(inputs.target_term + (target * width + column), width - column)
             store(_row(tile.hidden, row) + column, PADDING, term)
-    _prefetch_tile(reduce, sizes, inputs, start + count, stop)
+    if inputs.length > _CACHED_EDGES:
+        _prefetch_tile(reduce, sizes, inputs, start + count, count, stop)
     depth = sizes.left + sizes.right
     multiply(tile.hidden, tile.hidden, tile.features, 1, weights.inner, count, depth, True)
     return True
@@ -208,10 +220,10 @@ def forward(
         # Outputs are not negative, so a maximum can start from 0, which takes no gradient.
         clear(False, reduce == MAX, out, first, last, channels, inputs.length)
 
-    for begin in range(start, stop, TILE):
-        if not _hidden_layer(reduce, sizes, inputs, weights, tile, begin, stop):
+    for begin in range(start, stop, _FORWARD_TILE):
+        count = min(stop - begin, _FORWARD_TILE)
+        if not _hidden_layer(reduce, sizes, inputs, weights, tile, begin, count, stop):
             return False
-        count = min(stop - begin, TILE)
         multiply(
             tile.output, weights.bias, tile.hidden, 1, weights.outer, count, sizes.hidden, True
         )
@@ -325,9 +337,9 @@ def backward(
     start = first + run * RUN
     stop = min(start + RUN, last)
     for begin in range(start, stop, TILE):
-        if not _hidden_layer(reduce, sizes, inputs, weights, tile, begin, stop):
-            return False
         count, slot = min(stop - begin, TILE), part.number * RUN + begin - start
+        if not _hidden_layer(reduce, sizes, inputs, weights, tile, begin, count, stop):
+            return False
         for row in range(count):
             edge, output = _edge_at(reduce, inputs, begin + row), _row(tile.output, row)
             grads.source[slot + row], grads.target[slot + row] = _ends(inputs, edge)
