@@ -1,5 +1,6 @@
 """The time-aware layer and MPNTrack against plain PyTorch with the same weights, in float32."""
 
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
@@ -39,13 +40,12 @@ def _run(
     return [loss, *torch.autograd.grad(loss, parameters)]
 
 
-def run_case(
-    case: dict[str, str | int], degree: int, in_channels: int, rounds: int, bandwidth: float
-) -> report.Result:
-    edge_index, time = draw_graph(int(case["edges"]), degree)
+def run_case(case: dict[str, str | int], options: Namespace, bandwidth: float) -> report.Result:
+    in_channels = options.in_channels
+    edge_index, time = draw_graph(int(case["edges"]), options.degree)
     nodes, edges, training = len(time), edge_index.shape[1], case["pass"] == "training"
     model = MPNTrack(in_channels, aggr=case["aggr"]).train(training)
-    plain = PlainMPNTrack(model)
+    plain = PlainMPNTrack(model, onednn=options.onednn and not training)
     if case["what"] == "MPNTrack":
         inputs = torch.randn(nodes, in_channels), edge_index, torch.randn(edges, 6), time
         steps, parameters = model.num_steps, list(model.parameters())
@@ -64,7 +64,7 @@ def run_case(
     # A step reads two indices and 32 features of each edge, and writes 16.
     least_bytes = steps * edges * (2 * 8 + 48 * 4) * (2 if training else 1)
     return report.compare(
-        case, {report.OURS: ours, "plain": theirs}, rounds, least_bytes / bandwidth
+        case, {report.OURS: ours, "plain": theirs}, options.rounds, least_bytes / bandwidth
     )
 
 
@@ -82,6 +82,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "--degree", type=int, default=40, help="edges that reach a node, on average"
     )
     parser.add_argument("--in-channels", type=int, default=2048, help="size of a node's input")
+    parser.add_argument(
+        "--onednn", action="store_true", help="plain inference multiplies by oneDNN"
+    )
     options = parser.parse_args(arguments)
     torch.set_num_threads(options.threads)
     torch.manual_seed(options.seed)
@@ -91,9 +94,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         options.what, options.passes, options.aggr, options.edges
     ):
         case = {"what": what, "pass": passes, "aggr": aggr, "edges": edges}
-        results.append(
-            run_case(case, options.degree, options.in_channels, options.rounds, bandwidth)
-        )
+        results.append(run_case(case, options, bandwidth))
     report.write(
         "layers", results, options.out, bandwidth, "edges", ["pass", "what", "aggr", "edges"]
     )

@@ -1,16 +1,24 @@
 """MPNTrack in plain PyTorch, straight from its equations: the baseline, and an oracle for tests."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 
-def _sequential(mlp: Any, plain_last: bool = False) -> nn.Sequential:
+class _OneDNN(nn.Linear):
+    """For inference only: shows how much of a ratio is owed to the library that multiplies."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+
+
+def _sequential(kind: type[nn.Linear], mlp: Any, plain_last: bool = False) -> nn.Sequential:
     """torch's own layers around the same parameters as one of our MLPs."""
     layers: list[nn.Module] = []
     for ours in mlp:
-        linear = nn.Linear(ours.in_channels, ours.out_channels)
+        linear = kind(ours.in_channels, ours.out_channels)
         linear.weight, linear.bias = ours.weight, ours.bias
         layers += [linear, nn.ReLU(inplace=True)]
     return nn.Sequential(*(layers[:-1] if plain_last else layers))
@@ -19,16 +27,17 @@ def _sequential(mlp: Any, plain_last: bool = False) -> nn.Sequential:
 class PlainMPNTrack(nn.Module):
     """Shares the parameters and settings of a graphtraj `MPNTrack`, and none of its code."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, onednn: bool = False) -> None:
         super().__init__()
+        sequential = partial(_sequential, _OneDNN if onednn else nn.Linear)
         conv = model.step.node_model
-        self.node_encoder = _sequential(model.node_encoder.lins)
-        self.edge_encoder = _sequential(model.edge_encoder.lins)
-        self.edge_mlp = _sequential(model.step.edge_model.mlp.lins)
-        self.past_mlp = _sequential(conv.past_mlp.lins)
-        self.future_mlp = _sequential(conv.future_mlp.lins)
-        self.node_mlp = _sequential([conv.lin])
-        self.classifier = _sequential(model.classifier.lins, plain_last=True)
+        self.node_encoder = sequential(model.node_encoder.lins)
+        self.edge_encoder = sequential(model.edge_encoder.lins)
+        self.edge_mlp = sequential(model.step.edge_model.mlp.lins)
+        self.past_mlp = sequential(conv.past_mlp.lins)
+        self.future_mlp = sequential(conv.future_mlp.lins)
+        self.node_mlp = sequential([conv.lin])
+        self.classifier = sequential(model.classifier.lins, plain_last=True)
         self.aggr, self.steps, self.classified = (
             conv.aggr,
             model.num_steps,

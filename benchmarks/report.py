@@ -83,9 +83,8 @@ def _summary(results: Sequence[Result], by: Sequence[str]) -> list[str]:
             f"| {name} | {len(ratios)} | " + " | ".join(f"{f:.2f}x" for f in figures) + " |"
         )
     behind = [r for r in results if r.speedup < 0.9]
-    lags = [r.seconds[OURS].median - r.seconds[r.peer].median for r in behind]
-    lag = f", by at most {max(lags) * 1e6:.0f} µs" if lags else ""
-    return [*lines, "", f"Cases under 0.9x: {len(behind)}{lag}."]
+    late = sum(r.seconds[OURS].median - r.seconds[r.peer].median > 15e-6 for r in behind)
+    return [*lines, "", f"Cases under 0.9x: {len(behind)}, of which over 15 µs behind: {late}."]
 
 
 def _plot(results: Sequence[Result], size: str, series: str, path: Path) -> None:
@@ -107,7 +106,7 @@ def _plot(results: Sequence[Result], size: str, series: str, path: Path) -> None
         axes.set_yscale("log", base=2)
         axes.yaxis.set_major_formatter(FormatStrFormatter("%.3g"))
         axes.xaxis.set_minor_formatter(NullFormatter())
-    figure.axes[-1].legend(title=series)
+    figure.axes[-1].legend(title=series, loc="upper left", bbox_to_anchor=(1, 1))
     figure.savefig(path, dpi=110)
 
 
