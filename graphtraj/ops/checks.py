@@ -1,4 +1,4 @@
-"""The errors that every backend raises for bad arguments."""
+"""How every backend reads its arguments, and the errors that it raises for bad ones."""
 
 import operator
 
@@ -7,6 +7,7 @@ from torch import Tensor
 
 from graphtraj.ops.opaque import opaque
 
+_HALVES = (torch.float16, torch.bfloat16)
 _REDUCTIONS = {"sum": "sum", "add": "sum", "mean": "mean"}
 _REDUCTIONS |= {"min": "min", "amin": "min", "max": "max", "amax": "max"}
 
@@ -16,6 +17,11 @@ def reduction_name(reduce: str) -> str:
     if reduce not in _REDUCTIONS:
         raise ValueError(f"reduce must be 'sum', 'mean', 'min' or 'max', not {reduce!r}")
     return _REDUCTIONS[reduce]
+
+
+def accumulating_type(dtype: torch.dtype) -> torch.dtype:
+    """The type in which values of `dtype` are reduced."""
+    return torch.float32 if dtype in _HALVES else dtype
 
 
 def as_size(size: int) -> int:

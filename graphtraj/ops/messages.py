@@ -9,14 +9,10 @@ from torch import Tensor
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import all_run_on_kernels, runs_on_kernels
-from graphtraj.ops.checks import as_edge_index, as_index, as_size, reduction_name
+from graphtraj.ops.checks import accumulating_type, as_edge_index, as_index, as_size, reduction_name
 from graphtraj.ops.cpu import edge_mlp as cpu_edge_mlp
 from graphtraj.ops.cpu import gather_scatter as cpu_gather_scatter
 from graphtraj.ops.cpu import sorting
-
-
-def _accumulating(dtype: torch.dtype) -> torch.dtype:
-    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
 
 
 def gather_scatter(
@@ -49,9 +45,9 @@ def gather_scatter(
                 f"not {list(edge_weight.shape)} on {edge_weight.device}"
             )
         dtype = torch.promote_types(dtype, edge_weight.dtype)
-        edge_weight = _cast(edge_weight, _accumulating(dtype))
+        edge_weight = _cast(edge_weight, accumulating_type(dtype))
     rows = x if x.dim() == 2 else x.reshape(x.shape[0], prod(x.shape[1:]))
-    rows = _cast(rows, _accumulating(dtype))
+    rows = _cast(rows, accumulating_type(dtype))
     if all_run_on_kernels([rows] if edge_weight is None else [rows, edge_weight], edge_index):
         out = cpu_gather_scatter.gather_scatter(rows, edge_index, edge_weight, size, reduce)
     else:
@@ -129,8 +125,8 @@ def edge_mlp(
     terms = [source_term, target_term, left, right, inner, outer, bias]
     _check_edge_mlp(terms, graph, targets, reduction)
 
-    dtype = _accumulating(source_term.dtype)
-    terms = [term if term.dtype is dtype else term.to(dtype) for term in terms]
+    dtype = accumulating_type(source_term.dtype)
+    terms = [_cast(term, dtype) for term in terms]
     fast = all_run_on_kernels(terms, edge_index)
     out = (cpu_edge_mlp if fast else reference).edge_mlp(terms, graph, targets, reduction)
     return _cast(out, source_term.dtype)

@@ -16,8 +16,9 @@ def _along(vector: Tensor, dim: int, like: Tensor) -> Tensor:
     return vector.view([vector.shape[0] if d == dim else 1 for d in range(like.dim())])
 
 
-def _resized(like: Tensor, dim: int, size: int) -> list[int]:
-    return [size if d == dim else length for d, length in enumerate(like.shape)]
+def resized(shape: torch.Size, dim: int, size: int) -> tuple[int, ...]:
+    """`shape` with `size` in place of its length along `dim`."""
+    return (*shape[:dim], size, *shape[dim + 1 :])
 
 
 def _positions(length: int, dim: int, like: Tensor) -> Tensor:
@@ -33,7 +34,7 @@ def index_of_segments(ptr: Tensor, length: int) -> Tensor:
 def count_members(index: Tensor, dim: int, size: int, like: Tensor) -> Tensor:
     """How many rows each group has, shaped to broadcast against the reduction of `like`."""
     index = _along(index, dim, like)
-    return index.new_zeros(_resized(index, dim, size)).scatter_add(
+    return index.new_zeros(resized(index.shape, dim, size)).scatter_add(
         dim, index, torch.ones_like(index)
     )
 
@@ -50,7 +51,7 @@ def _sum(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
         import torch_scatter
 
         return torch_scatter.scatter_sum(src, index, dim, dim_size=size)
-    return src.new_zeros(_resized(src, dim, size)).scatter_add(dim, index, src)
+    return src.new_zeros(resized(src.shape, dim, size)).scatter_add(dim, index, src)
 
 
 def _first_extreme(src: Tensor, index: Tensor, dim: int, size: int, reduce: str) -> Tensor:
@@ -60,7 +61,7 @@ def _first_extreme(src: Tensor, index: Tensor, dim: int, size: int, reduce: str)
         import torch_scatter
 
         return getattr(torch_scatter, f"scatter_{reduce}")(src, index, dim, dim_size=size)[1]
-    shape, length = _resized(src, dim, size), src.shape[dim]
+    shape, length = resized(src.shape, dim, size), src.shape[dim]
     best = src.new_zeros(shape).scatter_reduce(dim, index, src, f"a{reduce}", include_self=False)
     holds = (src == best.gather(dim, index)) | src.isnan()
     rows = torch.where(holds, _positions(length, dim, src), length)
@@ -117,7 +118,7 @@ def spread_rows(
 ) -> Tensor:
     """The adjoint of `reduce`, given as `extra` a mean's group sizes or an extreme's winners."""
     if extra is not None and reduce != "mean":
-        rows = values.new_zeros(_resized(values, dim, length + 1))
+        rows = values.new_zeros(resized(values.shape, dim, length + 1))
         return rows.scatter_add(dim, extra.long(), values).narrow(dim, 0, length)
     if extra is not None:
         values = divide(values, extra.view(*extra.shape, *[1] * (values.dim() - dim - 1)))

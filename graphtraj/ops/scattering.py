@@ -9,10 +9,8 @@ from torch import Tensor
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import runs_on_kernels
-from graphtraj.ops.checks import as_index, as_size, reduction_name
+from graphtraj.ops.checks import accumulating_type, as_index, as_size, reduction_name
 from graphtraj.ops.cpu import reduction, softmax
-
-_HALVES = (torch.float16, torch.bfloat16)
 
 
 def _normalise(
@@ -63,8 +61,8 @@ def _reduce(
 ) -> tuple[Tensor, Tensor | None]:
     if index.dim() == 1 and runs_on_kernels(src, index):
         return reduction.reduce(src, index, dim, size, reduce, is_ptr, want_winner)
-    if src.dtype in _HALVES:
-        out, winner = _reduce(src.float(), index, dim, size, reduce, is_ptr, want_winner)
+    if (wide := accumulating_type(src.dtype)) != src.dtype:
+        out, winner = _reduce(src.to(wide), index, dim, size, reduce, is_ptr, want_winner)
         return out.to(src.dtype), winner
     return reference.reduce(src, index, dim, size, reduce, is_ptr)
 
@@ -93,7 +91,7 @@ def _scatter(
         raise ValueError(f"out has shape {list(out.shape)}, but src has shape {list(src.shape)}")
     index, dim, size = _normalise(src, index, dim, out.shape[_positive_dim(src, dim)])
     extreme = reduce in ("min", "max")
-    widened = src.float() if src.dtype in _HALVES else src
+    widened = src.to(accumulating_type(src.dtype))
     result, winner = _reduce(
         widened, index, dim, size, reduce if extreme else "sum", False, extreme
     )
@@ -216,8 +214,8 @@ def scatter_softmax(
     """`exp(src[i]) / sum(exp(src[j]) for every j with index[j] == index[i])`, shaped as `src`."""
     if not src.is_floating_point():
         raise ValueError(f"scatter_softmax needs floating-point values, not {src.dtype}")
-    if src.dtype in _HALVES:
-        return scatter_softmax(src.float(), index, dim, dim_size).to(src.dtype)
+    if (wide := accumulating_type(src.dtype)) != src.dtype:
+        return scatter_softmax(src.to(wide), index, dim, dim_size).to(src.dtype)
     index, dim, size = _normalise(src, index, dim, dim_size)
     if index.dim() == 1 and runs_on_kernels(src, index):
         return softmax.softmax(src, index, dim, size)

@@ -59,13 +59,9 @@ class _Source:
         self.detections, self.identity = label_detections(video)
         if settings.embedding_width is None:
             self.detections = replace(self.detections, embedding=None)
-        frame, self.fps, self.are_labels = (
-            self.detections.frame,
-            video.fps,
-            video.detections is None,
-        )
+        self.fps, self.are_labels = video.fps, video.detections is None
         self.step = frame_step(self.detections, video.fps, settings)
-        distinct = np.unique(frame)
+        distinct = np.unique(self.detections.frame)
         # A window may run past the end, but by no more than half.
         inside = np.searchsorted(distinct, distinct[-1:] - settings.window * self.step // 2).sum()
         self.starts = distinct[:-1][: inside + 1]
@@ -153,10 +149,8 @@ class TrackingWindows(Dataset):
         )
         nodes.identity = torch.from_numpy(np.where(is_copy, -1, source.identity[rows]))
         graph = self.settings.graph(step)(nodes)
-        del (
-            graph.embedding,
-            graph.category,
-        )  # not every video has them, and a batch needs all or none
+        # Not every video has them, and a batch needs all or none.
+        del graph.embedding, graph.category
         return graph
 
     def _draw_rows(self, rng: np.random.Generator, source: _Source, step: int) -> np.ndarray:

@@ -79,12 +79,8 @@ class _Training(lightning.LightningModule):
         self, network: LinkNetwork, recipe: Recipe, windows: TrackingWindows, held_out: list[Any]
     ) -> None:
         super().__init__()
-        self.network, self.recipe, self.windows, self.held_out = (
-            network.train(),
-            recipe,
-            windows,
-            held_out,
-        )
+        self.network, self.recipe = network.train(), recipe
+        self.windows, self.held_out = windows, held_out
 
     def train_dataloader(self) -> DataLoader:
         fresh = FreshEachEpoch(self.recipe.windows_per_epoch)
@@ -180,17 +176,13 @@ def train_tracker(
         training.append(video.between(video.first, video.last - spare))
         validation += [video.between(video.last - spare + 1, video.last)] if spare else []
 
-    max_edges, count = (
-        recipe.edge_budget // recipe.batch_size,
-        recipe.epochs * recipe.windows_per_epoch,
-    )
+    max_edges = recipe.edge_budget // recipe.batch_size
+    count = recipe.epochs * recipe.windows_per_epoch
     windows = TrackingWindows(training, settings, count, True, max_edges, recipe.seed)
-    count = min(_VALIDATION_WINDOWS, recipe.windows_per_epoch)
-    held_out = (
-        list(TrackingWindows(validation, settings, count, False, max_edges))
-        if any(map(_has_links, validation))
-        else []
-    )
+    held_out = []
+    if any(map(_has_links, validation)):
+        count = min(_VALIDATION_WINDOWS, recipe.windows_per_epoch)
+        held_out = list(TrackingWindows(validation, settings, count, False, max_edges))
     run = asdict(recipe) | asdict(settings) | {"data": _digest(videos)}
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)

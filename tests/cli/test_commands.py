@@ -1,6 +1,8 @@
+import inspect
 import json
 import runpy
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,9 @@ import pytest
 from matplotlib.image import imread
 
 from graphtraj.cli import main
+from graphtraj.cli.tracking import train
 from graphtraj.tracking import Tracker, read_detections, read_tracks, simulate_crowd
+from graphtraj.tracking.training import Recipe
 from tests.helpers import run_python, write_sequence
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -40,11 +44,18 @@ def test_help_loads_no_torch():
     code = """
 import contextlib, io, sys
 from graphtraj.cli import main
+from graphtraj.cli.tracking import train
 with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()) as text:
     main(["--help"])
 print("evaluate" in text.getvalue(), "torch" in sys.modules)
 """
     assert run_python(code) == "True False"
+
+
+def test_the_train_command_has_the_recipes_defaults():
+    # The command repeats them, because importing `Recipe` would load torch for `--help`.
+    options, recipe = inspect.signature(train).parameters, asdict(Recipe())
+    assert {name: options[name].default for name in recipe} == recipe
 
 
 def test_demo(run):

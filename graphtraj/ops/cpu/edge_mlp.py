@@ -21,6 +21,10 @@ from graphtraj.ops.opaque import opaque, quick_apply
 # `terms`, `graph`, `targets` and `reduce` are as in `reference.edge_mlp` throughout.
 
 
+def _register_lanes(dtype: torch.dtype) -> int:
+    return REGISTER_BYTES // dtype.itemsize
+
+
 def _sizes(terms: list[Tensor]) -> Sizes:
     _, target_term, left, right, _, outer, _ = terms
     channels, hidden = outer.shape
@@ -36,10 +40,10 @@ class _Job:
         self.ptr: Tensor | None = sorting[0] if sorting else None
         order = sorting[1] if sorting else None
         self.length, self.sources, self.targets = left.shape[0], source_term.shape[0], targets
-        channels, hidden = outer.shape
         self.sizes = _sizes(terms)
+        channels, hidden = self.sizes.channels, self.sizes.hidden
         self.threads = thread_count(self.length * (hidden + channels))
-        one_register = outer.dtype, REGISTER_BYTES // outer.dtype.itemsize
+        one_register = outer.dtype, _register_lanes(outer.dtype)
         self.variant = *one_register, REDUCTIONS.get(reduce, PER_EDGE), *self.sizes
 
         workspace = empty(edge_tiles.workspace_size(self.sizes, self.threads), dtype=outer.dtype)
@@ -61,7 +65,7 @@ class _Job:
 def _allocate(terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str) -> list[Tensor]:
     edges, channels, dtype = graph[0].shape[1], terms[-1].shape[0], terms[0].dtype
     shape = targets if reduce else edges, channels
-    vectors = -(-channels // (REGISTER_BYTES // dtype.itemsize))
+    vectors = -(-channels // _register_lanes(dtype))
     passed = shape if reduce == "max" else (edges, vectors)
     return [empty(*shape, dtype=dtype), empty(*passed, dtype=torch.int32)]
 
@@ -100,7 +104,8 @@ def edge_mlp_backward(
         first, last = int(job.ptr[0]), int(job.ptr[-1])
         if not 0 <= first <= last <= job.length:
             job.explain_failure()
-        grad_left.zero_(), grad_right.zero_()
+        grad_left.zero_()
+        grad_right.zero_()
 
     # A wave of runs is small, so that its hidden gradients are still cached when they are summed.
     runs, wave = -(-(last - first) // RUN), min(4 * job.threads, SLABS)

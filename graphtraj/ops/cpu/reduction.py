@@ -18,6 +18,7 @@ from graphtraj.ops.cpu.spread import spread_by_index, spread_by_segment
 from graphtraj.ops.cpu.threads import part_count, thread_count
 from graphtraj.ops.cpu.unsorted import merge_chunks, reduce_unsorted
 from graphtraj.ops.opaque import opaque, quick_apply
+from graphtraj.ops.reference import resized
 
 _CHUNK_WORK = 1 << 14  # elements
 _MOST_CHUNKS = 16
@@ -32,15 +33,11 @@ def layout(shape: torch.Size, dim: int) -> tuple[int, int, int]:
     return prod(shape[:dim]), shape[dim], prod(shape[dim + 1 :])
 
 
-def _resized(shape: torch.Size, dim: int, size: int) -> tuple[int, ...]:
-    return (*shape[:dim], size, *shape[dim + 1 :])
-
-
 def _result_shapes(
     shape: torch.Size, dim: int, size: int, reduce: str, winners: bool
 ) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
     """The shapes of a reduction, and of what its gradient needs."""
-    out = _resized(shape, dim, size)
+    out = resized(shape, dim, size)
     return out, out[: dim + 1] if reduce == "mean" else out if winners else None
 
 
@@ -202,10 +199,10 @@ def _plan_spread(
     pieces = part_count(threads, batches)
     spread = (spread_by_segment if is_ptr else spread_by_index)(dtype, width, REDUCTIONS[reduce])
     arguments = (..., ..., ..., size, ..., ..., length, width, pieces)
-    return _resized(shape, dim, length), spread.prepare(threads, batches * pieces, *arguments)
+    return resized(shape, dim, length), spread.prepare(threads, batches * pieces, *arguments)
 
 
-@opaque(lambda values, _, dim, length, *__: values.new_empty(_resized(values.shape, dim, length)))
+@opaque(lambda values, _, dim, length, *__: values.new_empty(resized(values.shape, dim, length)))
 def spread_rows(
     values: Tensor,
     index: Tensor,
