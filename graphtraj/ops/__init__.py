@@ -1,7 +1,10 @@
 """Differentiable primitives for graphs: threaded kernels on the CPU, plain torch elsewhere."""
 
 from graphtraj.ops.backends import backend
+from graphtraj.ops.binning import grid_sum, sector_sum
+from graphtraj.ops.circle import circle_mlp
 from graphtraj.ops.messages import SortedRows, edge_mlp, gather_scatter, sort_rows
+from graphtraj.ops.recurrence import lstm
 from graphtraj.ops.scattering import (
     scatter,
     scatter_add,
@@ -12,12 +15,17 @@ from graphtraj.ops.scattering import (
     scatter_sum,
     segment_csr,
 )
+from graphtraj.ops.senders import Senders
 
 __all__ = [
+    "Senders",
     "SortedRows",
     "backend",
+    "circle_mlp",
     "edge_mlp",
     "gather_scatter",
+    "grid_sum",
+    "lstm",
     "scatter",
     "scatter_add",
     "scatter_max",
@@ -25,6 +33,7 @@ __all__ = [
     "scatter_min",
     "scatter_softmax",
     "scatter_sum",
+    "sector_sum",
     "segment_csr",
     "sort_rows",
 ]

@@ -1,6 +1,7 @@
 """How every backend reads its arguments, and the errors that it raises for bad ones."""
 
 import operator
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -90,3 +91,15 @@ def checked(index: Tensor, size: int, name: str = "index") -> Tensor:
         return _checked_copy(index, size, name)
     check_ptr(index, size) if name == "ptr" else check_index(index, size, name)
     return index
+
+
+def check_shapes(
+    expected: Sequence[tuple[str, tuple[int, ...]]], tensors: Sequence[Tensor], device: torch.device
+) -> None:
+    """Raise unless each of `tensors` is on `device`, and has the shape listed beside its name."""
+    for (name, shape), tensor in zip(expected, tensors, strict=False):
+        if tensor.shape != shape or tensor.device != device:
+            raise ValueError(
+                f"{name} must have shape {list(shape)} and be on {device}, "
+                f"not {list(tensor.shape)} on {tensor.device}"
+            )

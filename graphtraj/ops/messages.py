@@ -9,10 +9,18 @@ from torch import Tensor
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import all_run_on_kernels, runs_on_kernels
-from graphtraj.ops.checks import accumulating_type, as_edge_index, as_index, as_size, reduction_name
+from graphtraj.ops.checks import (
+    accumulating_type,
+    as_edge_index,
+    as_index,
+    as_size,
+    check_shapes,
+    reduction_name,
+)
 from graphtraj.ops.cpu import edge_mlp as cpu_edge_mlp
 from graphtraj.ops.cpu import gather_scatter as cpu_gather_scatter
-from graphtraj.ops.cpu import sorting
+from graphtraj.ops.cpu import pooling, sorting
+from graphtraj.ops.senders import Senders, as_senders
 
 
 def gather_scatter(
@@ -81,9 +89,9 @@ def sort_rows(index: Tensor, dim_size: int) -> SortedRows:
 def edge_mlp(
     source_term: Tensor,
     target_term: Tensor | None,
-    edge_index: Tensor,
-    edge_attr: Tensor | Sequence[Tensor],
-    inner: Tensor,
+    edge_index: Tensor | Senders,
+    edge_attr: Tensor | Sequence[Tensor] | None,
+    inner: Tensor | None,
     outer: Tensor,
     bias: Tensor,
     *,
@@ -99,7 +107,8 @@ def edge_mlp(
     Args:
         source_term: The senders' share of the first layer, with its bias, [N, H].
         target_term: The receivers' share, [M, H], or None.
-        edge_index: Edges, [2, E].
+        edge_index: Edges, [2, E]. Or `Senders`, whose pairs the CPU never stores: then there are
+            no `edge_attr`, `inner` or `incoming`, and `reduce` is `"max"`.
         edge_attr: Edge features, [E, F], or blocks that stand for their concatenation.
         inner: The first layer's weights for the edge features, [H, F].
         outer: The second layer's weights, [C, H].
@@ -108,8 +117,14 @@ def edge_mlp(
         reduce: `"sum"`, `"mean"` or `"max"`, if `incoming` is given.
 
     Returns:
-        `m`, [E, C], or with `incoming` its reduction, [M, C].
+        `m`, [E, C], or with `incoming` or `Senders` its reduction, [M, C].
     """
+    if isinstance(edge_index, Senders):
+        if target_term is None or edge_attr is not None or reduce != "max":
+            raise ValueError("Senders go with a target_term, no edge_attr and reduce='max'")
+        return _max_over_senders([source_term, target_term, outer, bias], edge_index)
+    if edge_attr is None or inner is None:
+        raise ValueError("an edge_index goes with edge_attr and inner, which may have no columns")
     edge_index = as_edge_index(edge_index, source_term)
     left, *others = [edge_attr] if isinstance(edge_attr, Tensor) else edge_attr
     right = others[0] if others else left.new_empty(left.shape[0], 0)
@@ -132,6 +147,22 @@ def edge_mlp(
     return _cast(out, source_term.dtype)
 
 
+def _max_over_senders(terms: list[Tensor], senders: Senders) -> Tensor:
+    source_term, target_term, _, bias = terms
+    hidden, channels = source_term.shape[-1], bias.numel()
+    expected = [
+        ("source_term", (source_term.shape[0], hidden)),
+        ("target_term", (target_term.shape[0], hidden)),
+        ("outer", (channels, hidden)),
+        ("bias", (channels,)),
+    ]
+    check_shapes(expected, terms, source_term.device)
+    graph = as_senders(senders, source_term, target_term.shape[0])
+    terms = [_cast(term, accumulating_type(source_term.dtype)) for term in terms]
+    fast = all_run_on_kernels(terms, graph[0])
+    return _cast((pooling if fast else reference).max_over_senders(terms, graph), source_term.dtype)
+
+
 def _check_edge_mlp(terms: list[Tensor], graph: list[Tensor], targets: int, reduction: str) -> None:
     source_term, target_term, left, right, *_, bias = terms
     edges, hidden, channels = graph[0].shape[1], source_term.shape[-1], bias.numel()
@@ -146,12 +177,6 @@ def _check_edge_mlp(terms: list[Tensor], graph: list[Tensor], targets: int, redu
         ("incoming.ptr", (max(targets, 0) + 1,)),
         ("incoming.order", (edges,)),
     ]
-    device = source_term.device
-    for (name, shape), tensor in zip(expected, terms + graph[1:], strict=False):
-        if tensor.shape != shape or tensor.device != device:
-            raise ValueError(
-                f"{name} must have shape {list(shape)} and be on {device}, "
-                f"not {list(tensor.shape)} on {tensor.device}"
-            )
+    check_shapes(expected, terms + graph[1:], source_term.device)
     if reduction == "min":
         raise ValueError("edge_mlp reduces by 'sum', 'mean' or 'max', not 'min'")

@@ -1,12 +1,17 @@
 """The definition of every primitive, in plain torch: the test oracle, and the path of any device,
 shape or type that has no kernel. Arguments are already normalised by the public functions."""
 
+import math
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad
 
 from graphtraj.ops.backends import choice
 from graphtraj.ops.checks import checked
+from graphtraj.ops.senders import Senders, check_senders
 
 
 def _along(vector: Tensor, dim: int, like: Tensor) -> Tensor:
@@ -177,3 +182,88 @@ def edge_mlp(terms: list[Tensor], graph: list[Tensor], targets: int, reduction: 
         hidden = hidden + target_term.index_select(0, target)
     out = linear(hidden.relu(), outer, bias).relu().to(source_term.dtype)
     return _reduce(out, target, 0, targets, reduction)[0] if reduction else out
+
+
+def _pairs(graph: list[Tensor], nodes: int) -> Tensor:
+    senders = Senders(*graph)
+    if not torch.compiler.is_compiling():
+        check_senders(senders, nodes)
+    return senders.edge_index()
+
+
+def max_over_senders(terms: list[Tensor], graph: list[Tensor]) -> Tensor:
+    """`edge_mlp` with no edge features and the maximum. `graph` is the fields of `Senders`."""
+    source_term, target_term, outer, bias = terms
+    edge_index = _pairs(graph, source_term.shape[0])
+    nothing, inner = outer.new_empty(edge_index.shape[1], 0), outer.new_empty(outer.shape[1], 0)
+    terms, targets = [source_term, target_term, nothing, nothing, inner, outer, bias], len(graph[1])
+    return _reduce(edge_mlp(terms, [edge_index], targets, ""), edge_index[1], 0, targets, "max")[0]
+
+
+def polar(offset: Tensor, heading: Tensor | float) -> tuple[Tensor, Tensor]:
+    """The length of each `offset` [E, 2], and its angle from `heading`, in [0, 2π]. Both are 0,
+    with no gradient, for an offset of 0."""
+    is_zero = (offset == 0).all(1)
+    dx, dy = offset.masked_fill(is_zero.unsqueeze(1), 1).unbind(1)
+    angle = (torch.atan2(dy, dx) - heading) % math.tau
+    return torch.hypot(dx, dy).masked_fill(is_zero, 0), angle.masked_fill(is_zero, 0)
+
+
+def sector_of(angle: Tensor, sectors: int) -> Tensor:
+    """⌊angle · sectors / 2π⌋, for angles in [0, 2π]. One that rounding left just below the start of
+    a sector, as on a diagonal, belongs to that sector."""
+    turns = angle.detach().nan_to_num() * ((1 + 2 * torch.finfo(angle.dtype).eps) / math.tau)
+    return (turns * sectors).long().clamp(0, sectors - 1)
+
+
+def cell_of(offset: Tensor, is_self: Tensor, side: Tensor | float, cells: int) -> Tensor:
+    """The cell of each `offset` [E, 2] in a square grid, or cells² for none."""
+    dx, dy = offset.detach().double().unbind(1)
+    inside = (dx.abs() < side / 2) & (dy.abs() < side / 2) & ~is_self
+    column = ((dx / side + 0.5) * cells).long().clamp(max=cells - 1)
+    row = ((0.5 - dy / side) * cells).long().clamp(max=cells - 1)
+    return torch.where(inside, column + cells * row, cells * cells)
+
+
+def binned_sum(terms: list[Tensor], graph: list[Tensor], bins: int, is_grid: bool) -> Tensor:
+    """`ops.sector_sum` or `ops.grid_sum`. `terms` are x, pos, centre, and each receiver's heading
+    or side. `graph` is the fields of `Senders`."""
+    x, pos, centre, frame = terms
+    source, target = _pairs(graph, x.shape[0])
+    rows, offset = x.index_select(0, source), pos.index_select(0, source) - centre[target]
+    if is_grid:
+        place, bins = cell_of(offset, source == target, frame[target], bins), bins * bins
+    else:
+        distance, angle = polar(offset, frame[target])
+        place = sector_of(angle, bins)
+        rows = torch.cat([rows, torch.stack([distance, angle, torch.ones_like(angle)], 1)], 1)
+    sums, _ = _reduce(rows, target * (bins + 1) + place, 0, centre.shape[0] * (bins + 1), "sum")
+    return sums.unflatten(0, (centre.shape[0], bins + 1))[:, :bins]
+
+
+def circle_mlp(terms: list[Tensor]) -> Tensor:
+    """`ops.circle_mlp`. `terms` are x, components, and each layer's weight and bias in turn."""
+    x, components, *layers = terms
+    components = components.where(components.any(1, keepdim=True), 0)
+    circle = linear(linear(components, *layers[:2]).relu(), *layers[2:4]).tanh()
+    return linear(torch.cat([x, circle], 1), *layers[4:]).tanh().to(x.dtype)
+
+
+def lstm(terms: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """`ops.lstm`. `terms` are inputs, hidden, [weight_hh, weight_ih, bias] and head."""
+    inputs, hidden, gates, head = terms
+    cell, outputs = torch.zeros_like(hidden), []
+    for step in pad(inputs, (0, 1), value=1).unbind(1):
+        i, f, g, o = linear(torch.cat([hidden, step], 1), gates).chunk(4, dim=1)
+        cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
+        hidden = o.sigmoid() * cell.tanh()
+        outputs.append(linear(hidden, head))
+    return hidden, torch.stack(outputs, 1)
+
+
+def gradients(definition: Callable[..., Any], grad: Any, terms: list[Tensor], *others: Any) -> Any:
+    """The gradients of `definition(terms, *others)`, in a form that can be differentiated again."""
+    _, pullback = torch.func.vjp(  # type: ignore[misc]
+        lambda *terms: definition(list(terms), *others), *terms
+    )
+    return pullback(grad)

@@ -21,7 +21,7 @@ from graphtraj.ops.opaque import opaque, quick_apply
 # `terms`, `graph`, `targets` and `reduce` are as in `reference.edge_mlp` throughout.
 
 
-def _register_lanes(dtype: torch.dtype) -> int:
+def register_lanes(dtype: torch.dtype) -> int:
     return REGISTER_BYTES // dtype.itemsize
 
 
@@ -29,6 +29,17 @@ def _sizes(terms: list[Tensor]) -> Sizes:
     _, target_term, left, right, _, outer, _ = terms
     channels, hidden = outer.shape
     return Sizes(left.shape[1], right.shape[1], hidden, channels, target_term.shape[0] > 0)
+
+
+def packed_weights(
+    sizes: Sizes, threads: int, inner: Tensor, outer: Tensor, bias: Tensor
+) -> Tensor:
+    """A workspace for `threads`, with the weights laid out in it."""
+    workspace = empty(edge_tiles.workspace_size(sizes, threads), dtype=outer.dtype)
+    inner = inner if inner.stride(1) == 1 else inner.contiguous()
+    layers = inner, inner.stride(0), outer.contiguous(), sizes.hidden, bias.contiguous()
+    edge_tiles.pack(outer.dtype, register_lanes(outer.dtype), *sizes)(1, 1, workspace, *layers)
+    return workspace
 
 
 class _Job:
@@ -43,13 +54,9 @@ class _Job:
         self.sizes = _sizes(terms)
         channels, hidden = self.sizes.channels, self.sizes.hidden
         self.threads = thread_count(self.length * (hidden + channels))
-        one_register = outer.dtype, _register_lanes(outer.dtype)
+        one_register = outer.dtype, register_lanes(outer.dtype)
         self.variant = *one_register, REDUCTIONS.get(reduce, PER_EDGE), *self.sizes
-
-        workspace = empty(edge_tiles.workspace_size(self.sizes, self.threads), dtype=outer.dtype)
-        inner, outer = inner if inner.stride(1) == 1 else inner.contiguous(), outer.contiguous()
-        layers = inner, inner.stride(0), outer, hidden, bias.contiguous()
-        edge_tiles.pack(*one_register, *self.sizes)(1, 1, workspace, *layers)
+        workspace = packed_weights(self.sizes, self.threads, inner, outer, bias)
         self.arguments = (
             *(self.edge_index, self.ptr, order),
             *(term.contiguous() for term in terms[:4]),
@@ -65,7 +72,7 @@ class _Job:
 def _allocate(terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str) -> list[Tensor]:
     edges, channels, dtype = graph[0].shape[1], terms[-1].shape[0], terms[0].dtype
     shape = targets if reduce else edges, channels
-    vectors = -(-channels // _register_lanes(dtype))
+    vectors = -(-channels // register_lanes(dtype))
     passed = shape if reduce == "max" else (edges, vectors)
     return [empty(*shape, dtype=dtype), empty(*passed, dtype=torch.int32)]
 
@@ -130,13 +137,13 @@ def edge_mlp_backward(
             job.explain_failure()
         count = min(wave * RUN, last - first - run * RUN)
         for side in range(1 + job.sizes.has_target_term):
-            _add_rows(grad_nodes[side], ends[side], grad_hidden, count, job.threads)
+            add_rows(grad_nodes[side], ends[side], grad_hidden, count, job.threads)
     # torch's own sum may split the slabs among threads, which changes the rounding.
-    _add_rows(grad_parameters, ends[0].zero_(), slabs, min(runs, SLABS), 1)
+    add_rows(grad_parameters, ends[0].zero_(), slabs, min(runs, SLABS), 1)
     return results
 
 
-def _add_rows(total: Tensor, index: Tensor, rows: Tensor, count: int, threads: int) -> None:
+def add_rows(total: Tensor, index: Tensor, rows: Tensor, count: int, threads: int) -> None:
     """`total[index[i]] += rows[i]` for the first `count` rows, in order."""
     size, width = total.shape
     launch = reduce_unsorted(total.dtype, width, SUM, False, DIRECT)
@@ -172,7 +179,7 @@ class _EdgeMLP(torch.autograd.Function):
         (*tensors, passed), (targets, reduce) = ctx.saved_tensors, ctx.settings
         terms, graph = tensors[:7], tensors[7:]
         if needs_plain_gradient(grad):
-            grads = _differentiable_gradients(grad, terms, graph, targets, reduce)
+            grads = reference.gradients(reference.edge_mlp, grad, terms, graph, targets, reduce)
         else:
             grads = edge_mlp_backward([grad, passed], terms, graph, targets, reduce)
             grads = _unpadded(grads, terms)
@@ -180,16 +187,6 @@ class _EdgeMLP(torch.autograd.Function):
 
 
 _apply = quick_apply(_EdgeMLP)
-
-
-def _differentiable_gradients(
-    grad: Tensor, terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str
-) -> Any:
-    """The same gradients from the plain definition, for second derivatives."""
-    _, pullback = torch.func.vjp(  # type: ignore[misc]
-        lambda *terms: reference.edge_mlp(list(terms), graph, targets, reduce), *terms
-    )
-    return pullback(grad)
 
 
 def edge_mlp(terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str) -> Tensor:

@@ -10,7 +10,16 @@ the ReLU, so the forward pass leaves a `winner` for each maximum, or else a bit 
 from typing import NamedTuple
 
 from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, share
-from graphtraj.ops.cpu.matmul import PADDING, Matrix, multiply, padded
+from graphtraj.ops.cpu.matmul import (
+    PADDING,
+    Matrix,
+    add_outer_products,
+    keep_where_active,
+    multiply,
+    pack_layer,
+    padded,
+    row_of,
+)
 from graphtraj.ops.cpu.rows import MAX, MEAN, Groups, clear, copy, divide, fill, fold, prefetch_row
 from graphtraj.ops.cpu.segments import first_segment
 from graphtraj.ops.cpu.simd import Indices, Values, bits, from_bits, lanes, load, store, where
@@ -86,35 +95,22 @@ def workspace_size(sizes: Sizes, threads: int) -> int:
 
 
 @inlined
-def _row(matrix: Matrix, row: int) -> Values:
-    return matrix.values + row * matrix.stride
-
-
-@inlined
-def _weights_in(workspace: Values, sizes: Sizes) -> _Weights:
+def weights_in(workspace: Values, sizes: Sizes) -> _Weights:
     features, hidden, output = widths(sizes)
     inner = Matrix(workspace, hidden)
-    outer = Matrix(_row(inner, features), output)
-    inner_back = Matrix(_row(outer, hidden), features)
-    outer_back = Matrix(_row(inner_back, hidden), hidden)
-    bias = Matrix(_row(outer_back, output), 0)
+    outer = Matrix(row_of(inner, features), output)
+    inner_back = Matrix(row_of(outer, hidden), features)
+    outer_back = Matrix(row_of(inner_back, hidden), hidden)
+    bias = Matrix(row_of(outer_back, output), 0)
     return _Weights(inner, outer, inner_back, outer_back, bias, Matrix(bias.values + output, 0))
 
 
 @inlined
-def _tile_in(workspace: Values, sizes: Sizes, worker: int) -> _Tile:
+def tile_in(workspace: Values, sizes: Sizes, worker: int) -> _Tile:
     width, hidden_width, output_width = widths(sizes)
     features = Matrix(workspace + workspace_size(sizes, worker), width)
-    hidden = Matrix(_row(features, TILE), hidden_width)
-    return _Tile(features, hidden, Matrix(_row(hidden, TILE), output_width))
-
-
-@inlined
-def _pack_layer(forth: Matrix, back: Matrix, layer: Matrix, outputs: int, inputs: int) -> None:
-    for row in range(outputs):
-        copy(_row(back, row), _row(layer, row), inputs)
-        for column in range(inputs):
-            _row(forth, column)[row] = _row(layer, row)[column]
+    hidden = Matrix(row_of(features, TILE), hidden_width)
+    return _Tile(features, hidden, Matrix(row_of(hidden, TILE), output_width))
 
 
 @kernel
@@ -122,10 +118,10 @@ def pack(
     part: Part, sizes: Sizes, workspace: Values, inner: Matrix, outer: Matrix, bias: Values
 ) -> bool:
     """Lay out the weights, given as [out, in], in `workspace`."""
-    weights = _weights_in(workspace, sizes)
+    weights = weights_in(workspace, sizes)
     fill(workspace, workspace_size(sizes, 0), 0)
-    _pack_layer(weights.inner, weights.inner_back, inner, sizes.hidden, sizes.left + sizes.right)
-    _pack_layer(weights.outer, weights.outer_back, outer, sizes.channels, sizes.hidden)
+    pack_layer(weights.inner, weights.inner_back, inner, sizes.hidden, sizes.left + sizes.right)
+    pack_layer(weights.outer, weights.outer_back, outer, sizes.channels, sizes.hidden)
     copy(weights.bias.values, bias, sizes.channels)
     return True
 
@@ -182,13 +178,15 @@ def _hidden_layer(
         source, target = _ends(inputs, edge)
         if outside(source, inputs.sources) or outside(target, inputs.targets):
             return False
-        copy(_row(tile.features, row), inputs.left + edge * sizes.left, sizes.left)
-        copy(_row(tile.features, row) + sizes.left, inputs.right + edge * sizes.right, sizes.right)
+        copy(row_of(tile.features, row), inputs.left + edge * sizes.left, sizes.left)
+        copy(
+            row_of(tile.features, row) + sizes.left, inputs.right + edge * sizes.right, sizes.right
+        )
         for column in range(0, width, lanes(inputs.left)):
             term = load(inputs.source_term + (source * width + column), width - column)
             if sizes.has_target_term:
                 term = term + load(inputs.target_term + (target * width + column), width - column)
-            store(_row(tile.hidden, row) + column, PADDING, term)
+            store(row_of(tile.hidden, row) + column, PADDING, term)
     if inputs.length > _CACHED_EDGES:
         _prefetch_tile(reduce, sizes, inputs, start + count, count, stop)
     depth = sizes.left + sizes.right
@@ -207,7 +205,7 @@ def forward(
     part: Part, reduce: Constant, sizes: Sizes, inputs: Inputs, workspace: Values, out: Groups
 ) -> bool:
     """Write each edge's output, or reduce the outputs to their targets, in order."""
-    weights, tile = _weights_in(workspace, sizes), _tile_in(workspace, sizes, part.worker)
+    weights, tile = weights_in(workspace, sizes), tile_in(workspace, sizes, part.worker)
     channels, first, last = sizes.channels, 0, 0
     if reduce == PER_EDGE:
         start, stop = share(inputs.length, part.number, part.total)
@@ -228,7 +226,7 @@ def forward(
             tile.output, weights.bias, tile.hidden, 1, weights.outer, count, sizes.hidden, True
         )
         for row in range(count):
-            edge, output = _edge_at(reduce, inputs, begin + row), _row(tile.output, row)
+            edge, output = _edge_at(reduce, inputs, begin + row), row_of(tile.output, row)
             if reduce != MAX:
                 for column in range(0, channels, lanes(output)):
                     word = _word_of(begin + row, column, channels, lanes(output))
@@ -272,15 +270,6 @@ def slab_size(sizes: Sizes) -> int:
 
 
 @inlined
-def _keep_where_active(gradient: Matrix, activation: Matrix, rows: int) -> None:
-    for at in range(0, rows * gradient.stride, lanes(gradient.values)):
-        inactive = load(activation.values + at, PADDING) <= 0
-        store(
-            gradient.values + at, PADDING, where(inactive, 0, load(gradient.values + at, PADDING))
-        )
-
-
-@inlined
 def _output_gradient(
     reduce: int,
     inputs: Inputs,
@@ -307,12 +296,6 @@ def _output_gradient(
         store(bias + column, PADDING, load(bias + column, PADDING) + value)
 
 
-@inlined
-def _add_outer_products(total: Matrix, inputs: Matrix, width: int, grad: Matrix, rows: int) -> None:
-    """`total += inputs.T @ grad`: a layer's weight gradient from `rows` edges."""
-    multiply(total, total, Matrix(inputs.values, 1), inputs.stride, grad, width, rows, False)
-
-
 @kernel
 def backward(
     part: Part,
@@ -328,11 +311,11 @@ def backward(
 ) -> bool:
     """Differentiate one run of the positions from `first` to `last`, in at most `SLABS` parts."""
     run = first_run + part.number
-    weights, tile = _weights_in(workspace, sizes), _tile_in(workspace, sizes, part.worker)
+    weights, tile = weights_in(workspace, sizes), tile_in(workspace, sizes, part.worker)
     left, right, hidden, channels, _ = sizes
     grad_inner = Matrix(grads.parameters + run % SLABS * slab_size(sizes), tile.hidden.stride)
-    grad_outer = Matrix(_row(grad_inner, tile.features.stride), tile.output.stride)
-    grad_bias = _row(grad_outer, tile.hidden.stride)
+    grad_outer = Matrix(row_of(grad_inner, tile.features.stride), tile.output.stride)
+    grad_bias = row_of(grad_outer, tile.hidden.stride)
 
     start = first + run * RUN
     stop = min(start + RUN, last)
@@ -341,24 +324,24 @@ def backward(
         if not _hidden_layer(reduce, sizes, inputs, weights, tile, begin, count, stop):
             return False
         for row in range(count):
-            edge, output = _edge_at(reduce, inputs, begin + row), _row(tile.output, row)
+            edge, output = _edge_at(reduce, inputs, begin + row), row_of(tile.output, row)
             grads.source[slot + row], grads.target[slot + row] = _ends(inputs, edge)
             _output_gradient(reduce, inputs, begin + row, grad, channels, output, grad_bias)
             prefetch_row(grads.left + edge * left, left)
 
         grad_hidden = Matrix(grads.hidden + slot * tile.hidden.stride, tile.hidden.stride)
-        _add_outer_products(grad_outer, tile.hidden, hidden, tile.output, count)
+        add_outer_products(grad_outer, tile.hidden, hidden, tile.output, count)
         multiply(
             grad_hidden, weights.zeros, tile.output, 1, weights.outer_back, count, channels, False
         )
-        _keep_where_active(grad_hidden, tile.hidden, count)
-        _add_outer_products(grad_inner, tile.features, left + right, grad_hidden, count)
+        keep_where_active(grad_hidden, tile.hidden, count)
+        add_outer_products(grad_inner, tile.features, left + right, grad_hidden, count)
         multiply(
             tile.features, weights.zeros, grad_hidden, 1, weights.inner_back, count, hidden, False
         )
 
         for row in range(count):
             edge = _edge_at(reduce, inputs, begin + row)
-            copy(grads.left + edge * left, _row(tile.features, row), left)
-            copy(grads.right + edge * right, _row(tile.features, row) + left, right)
+            copy(grads.left + edge * left, row_of(tile.features, row), left)
+            copy(grads.right + edge * right, row_of(tile.features, row) + left, right)
     return True

@@ -11,7 +11,18 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from graphtraj.ops.cpu.kernel import inlined
-from graphtraj.ops.cpu.simd import REGISTER_BYTES, Values, emit_call, emit_splat, lanes, mangled
+from graphtraj.ops.cpu.rows import copy
+from graphtraj.ops.cpu.simd import (
+    REGISTER_BYTES,
+    Values,
+    emit_call,
+    emit_splat,
+    lanes,
+    load,
+    mangled,
+    store,
+    where,
+)
 
 # A block of this many rows by up to three vectors fills the registers with running sums.
 _BLOCK_ROWS = 8 if REGISTER_BYTES == 64 else 4
@@ -125,3 +136,32 @@ def multiply(
             _multiply_block(3, column, target, initial, scales, step, right, depth, relu)
         for column in range(first_pair, out.stride, 2 * width):
             _multiply_block(2, column, target, initial, scales, step, right, depth, relu)
+
+
+@inlined
+def row_of(matrix: Matrix, row: int) -> Values:
+    return matrix.values + row * matrix.stride
+
+
+@inlined
+def keep_where_active(gradient: Matrix, activation: Matrix, rows: int) -> None:
+    for at in range(0, rows * gradient.stride, lanes(gradient.values)):
+        inactive = load(activation.values + at, PADDING) <= 0
+        store(
+            gradient.values + at, PADDING, where(inactive, 0, load(gradient.values + at, PADDING))
+        )
+
+
+@inlined
+def add_outer_products(total: Matrix, inputs: Matrix, width: int, grad: Matrix, rows: int) -> None:
+    """`total += inputs.T @ grad`: a layer's weight gradient from `rows` edges."""
+    multiply(total, total, Matrix(inputs.values, 1), inputs.stride, grad, width, rows, False)
+
+
+@inlined
+def pack_layer(forth: Matrix, back: Matrix, layer: Matrix, outputs: int, inputs: int) -> None:
+    """Copy `layer`, [outputs, inputs], to `back`, and its transpose to `forth`."""
+    for row in range(outputs):
+        copy(row_of(back, row), row_of(layer, row), inputs)
+        for column in range(inputs):
+            row_of(forth, column)[row] = row_of(layer, row)[column]

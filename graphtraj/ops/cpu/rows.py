@@ -44,6 +44,21 @@ class Groups(NamedTuple):
     size: int
 
 
+class Ranges(NamedTuple):
+    """The fields of `Senders`: `order` has `length` of the `sources` nodes."""
+
+    order: Indices
+    start: Indices
+    stop: Indices
+    length: int
+    sources: int
+
+
+@inlined
+def is_bad_range(graph: Ranges, target: int) -> bool:
+    return not 0 <= graph.start[target] <= graph.stop[target] <= graph.length
+
+
 @inlined
 def batch_of_rows(rows: Rows, batch: int) -> Rows:
     values = rows.values + batch * rows.stored * rows.width
@@ -122,6 +137,12 @@ def clear(
 def copy(target: Any, values: Any, size: int) -> None:
     for at in range(0, size, lanes(values)):
         store(target + at, size - at, load(values + at, size - at))
+
+
+@inlined
+def add_row(total: Values, row: Values, width: int) -> None:
+    for at in range(0, width, lanes(row)):
+        store(total + at, width - at, load(total + at, width - at) + load(row + at, width - at))
 
 
 @inlined

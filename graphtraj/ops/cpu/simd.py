@@ -5,6 +5,7 @@ the time at graph widths. Here a pointer's type says how many lanes one `load` r
 take the usual operators. LLVM maps them to whatever registers the machine has.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -168,6 +169,51 @@ def where(_: Any, mask: Vector, chosen: types.Type, other: types.Type) -> Any:
         )
 
     return vector(mask, chosen, other), emit
+
+
+@intrinsic
+def sqrt(_: Any, vector: Vector) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        kind = arguments[0].type
+        return emit_call(builder, f"llvm.sqrt.{mangled(kind)}", kind, arguments[0])
+
+    return vector(vector), emit
+
+
+# By the type's bits: the degree of the approximant, and where tanh has rounded to 1.
+_TANH = {32: (13, 9.1), 64: (29, 19.1)}
+
+
+@intrinsic
+def tanh(_: Any, vector: Vector) -> Any:
+    """To a few units in the last place: the odd over the even part of the numerator of the Padé
+    approximant of exp(2x). All coefficients are positive, so nothing cancels."""
+    degree, limit = _TANH[vector.dtype.bitwidth]
+    terms = [2**j * math.comb(degree, j) / math.perm(2 * degree, j) for j in range(degree + 1)]
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        kind = arguments[0].type
+
+        def clamped(value: Any, bound: float) -> Any:  # which keeps NaN
+            for beyond, edge in (
+                ("<", kind([bound] * kind.count)),
+                (">", kind([-bound] * kind.count)),
+            ):
+                value = builder.select(builder.fcmp_ordered(beyond, edge, value), edge, value)
+            return value
+
+        x = clamped(arguments[0], limit)
+        square, parts = builder.fmul(x, x), []
+        for coefficients in (terms[1::2], terms[::2]):
+            value, *lower = (kind([term] * kind.count) for term in reversed(coefficients))
+            for term in lower:
+                value = emit_call(
+                    builder, f"llvm.fmuladd.{mangled(kind)}", kind, value, square, term
+                )
+            parts.append(value)
+        return clamped(builder.fdiv(builder.fmul(parts[0], x), parts[1]), 1.0)
+
+    return vector(vector), emit
 
 
 def _emit_fold(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:

@@ -1,0 +1,191 @@
+"""The edge MLP's maximum over `Senders`, whose pairs exist only a tile at a time.
+
+The gradient of a maximum is sparse: the backward pass visits one sender for each output element.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from graphtraj.ops import reference
+from graphtraj.ops.backends import needs_plain_gradient
+from graphtraj.ops.cpu.edge_mlp import packed_weights, register_lanes
+from graphtraj.ops.cpu.edge_tiles import TILE, Sizes, tile_in, weights_in
+from graphtraj.ops.cpu.kernel import Part, Width, inlined, kernel, outside, share
+from graphtraj.ops.cpu.matmul import PADDING, multiply, row_of
+from graphtraj.ops.cpu.memory import empty
+from graphtraj.ops.cpu.rows import MAX, Groups, Ranges, clear, fill, fold, is_bad_range
+from graphtraj.ops.cpu.simd import Counts, Values, lanes, load, local, store, where
+from graphtraj.ops.cpu.threads import part_count, thread_count
+from graphtraj.ops.opaque import opaque, quick_apply
+from graphtraj.ops.senders import Senders, check_senders
+
+# `terms` are source_term, target_term, outer and bias, and `graph` is the fields of `Senders`.
+
+_NOBODY = -1
+_PAIRS = TILE // 2  # in a tile
+
+
+@inlined
+def _pool_tile(
+    sizes: Sizes, workspace: Values, worker: int, pairs: Counts, count: int, out: Groups
+) -> None:
+    """Apply the second layer to a tile, and fold its `count` rows into their targets."""
+    weights, tile = weights_in(workspace, sizes), tile_in(workspace, sizes, worker)
+    multiply(tile.output, weights.bias, tile.hidden, 1, weights.outer, count, sizes.hidden, True)
+    for row in range(count):
+        source, at = pairs[2 * row], pairs[2 * row + 1] * sizes.channels
+        for column in range(0, sizes.channels, lanes(workspace)):
+            value = load(row_of(tile.output, row) + column, PADDING)
+            fold(MAX, True, out, at + column, sizes.channels - column, value, source, False)
+
+
+@kernel
+def pool_forward(
+    part: Part,
+    sizes: Sizes,
+    graph: Ranges,
+    source_term: Values,
+    target_term: Values,
+    workspace: Values,
+    out: Groups,
+) -> bool:
+    """Write each target's maxima, and the senders that they came from."""
+    first, last = share(out.size, part.number, part.total)
+    # Outputs are not negative, so a maximum can start from 0, which takes no gradient.
+    clear(False, True, out, first, last, sizes.channels, _NOBODY)
+    hidden, width = tile_in(workspace, sizes, part.worker).hidden, sizes.hidden
+    pairs, count = local(out.winner, TILE), 0
+    for target in range(first, last):
+        if is_bad_range(graph, target):
+            return False
+        for position in range(graph.start[target], graph.stop[target]):
+            source = graph.order[position]
+            if outside(source, graph.sources):
+                return False
+            for column in range(0, width, lanes(workspace)):
+                term = load(source_term + (source * width + column), width - column)
+                term = term + load(target_term + (target * width + column), width - column)
+                store(row_of(hidden, count) + column, PADDING, where(term <= 0, 0, term))
+            pairs[2 * count], pairs[2 * count + 1] = source, target
+            count += 1
+            if count == _PAIRS:
+                _pool_tile(sizes, workspace, part.worker, pairs, count, out)
+                count = 0
+    _pool_tile(sizes, workspace, part.worker, pairs, count, out)
+    return True
+
+
+class _Layer(NamedTuple):
+    source_term: Values
+    target_term: Values
+    outer: Values
+
+
+@inlined
+def _add(total: Values, count: int, value: Any) -> None:
+    store(total, count, load(total, count) + value)
+
+
+@kernel
+def pool_backward(
+    part: Part,
+    terms: _Layer,
+    grads: _Layer,
+    grad: Groups,
+    sources: int,
+    channels: int,
+    width: Width,
+) -> bool:
+    """Differentiate some of the hidden columns. No column depends on another, nor on the parts."""
+    vector = lanes(terms.outer)
+    first, last = share((width + vector - 1) // vector, part.number, part.total)
+    first, last = first * vector, min(last * vector, width)
+    for row in range(sources):
+        fill(grads.source_term + (row * width + first), last - first, 0)
+    for row in range(channels):
+        fill(grads.outer + (row * width + first), last - first, 0)
+    for target in range(grad.size):
+        fill(grads.target_term + (target * width + first), last - first, 0)
+        for channel in range(channels):
+            source = grad.winner[target * channels + channel]
+            if outside(source, sources):
+                continue
+            scale = grad.values[target * channels + channel]
+            for column in range(first, last, vector):
+                j, i, count = source * width + column, target * width + column, last - column
+                weight = channel * width + column
+                hidden = load(terms.source_term + j, count) + load(terms.target_term + i, count)
+                passed = where(hidden <= 0, 0, load(terms.outer + weight, count) * scale)
+                _add(grads.outer + weight, count, where(hidden <= 0, 0, hidden) * scale)
+                _add(grads.source_term + j, count, passed)
+                _add(grads.target_term + i, count, passed)
+    return True
+
+
+def _allocate(terms: list[Tensor], *_: Any) -> list[Tensor]:
+    shape = terms[1].shape[0], terms[2].shape[0]
+    return [empty(*shape, dtype=terms[0].dtype), empty(*shape, dtype=torch.int32)]
+
+
+@opaque(_allocate)
+def max_over_senders_forward(terms: list[Tensor], graph: list[Tensor]) -> list[Tensor]:
+    """The maxima, and the sender of each."""
+    source_term, target_term, outer, bias = (term.contiguous() for term in terms)
+    (channels, hidden), targets, dtype = outer.shape, target_term.shape[0], outer.dtype
+    sizes, threads = Sizes(0, 0, hidden, channels, True), thread_count(targets * hidden * channels)
+    workspace, results = packed_weights(sizes, threads, outer, outer, bias), _allocate(terms)
+    ranges = *graph, graph[0].shape[0], source_term.shape[0]
+    arguments = *ranges, source_term, target_term, workspace, *results, None, targets
+    if not pool_forward(dtype, register_lanes(dtype), *sizes)(
+        threads, min(4 * part_count(threads), targets // 4 + 1), *arguments
+    ):
+        check_senders(Senders(*graph), source_term.shape[0])
+    return results
+
+
+def _allocate_gradients(terms: list[Tensor], *_: Any) -> list[Tensor]:
+    return [empty(*term.shape, dtype=term.dtype) for term in terms[:3]]
+
+
+@opaque(_allocate_gradients)
+def max_over_senders_backward(terms: list[Tensor], grad: Tensor, winner: Tensor) -> list[Tensor]:
+    """The gradients of the terms but the bias."""
+    layer, grads = [term.contiguous() for term in terms[:3]], _allocate_gradients(terms)
+    (targets, channels), (sources, hidden) = grad.shape, terms[0].shape
+    threads = thread_count(targets * channels * hidden // 8)
+    groups = grad.contiguous(), winner, None, targets
+    pool_backward(grad.dtype, hidden)(
+        threads, threads, *layer, *grads, *groups, sources, channels, hidden
+    )
+    return grads
+
+
+class _MaxOverSenders(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *tensors: Tensor) -> Tensor:
+        out, winner = max_over_senders_forward(list(tensors[:4]), list(tensors[4:]))
+        ctx.save_for_backward(*tensors, winner)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        *tensors, winner = ctx.saved_tensors
+        terms, graph = tensors[:4], tensors[4:]
+        if needs_plain_gradient(grad):
+            grads = reference.gradients(reference.max_over_senders, grad, terms, graph)
+        else:
+            grad_bias = grad.masked_fill(winner == _NOBODY, 0).sum(0)
+            grads = *max_over_senders_backward(terms, grad, winner), grad_bias
+        return *grads, None, None, None
+
+
+_apply = quick_apply(_MaxOverSenders)
+
+
+def max_over_senders(terms: list[Tensor], graph: list[Tensor]) -> Tensor:
+    """As `reference.max_over_senders`."""
+    if torch.is_grad_enabled() and any(term.requires_grad for term in terms):
+        return _apply(*(term.view_as(term) for term in terms), *graph)
+    return max_over_senders_forward(terms, graph)[0]
