@@ -1,7 +1,21 @@
 """Layers for PyTorch Geometric: tensors in, tensors out."""
 
+from graphtraj.nn.angular_bins import AngularBinAggregation
 from graphtraj.nn.edge_update import EdgeUpdate
+from graphtraj.nn.social_circle_conv import SocialCircleConv
+from graphtraj.nn.social_grid_conv import SocialGridConv
+from graphtraj.nn.social_pool_conv import SocialPoolConv
 from graphtraj.nn.time_aware_conv import TimeAwareConv, TimeSplit, split_by_time
 from graphtraj.nn.time_aware_meta_layer import TimeAwareMetaLayer
 
-__all__ = ["EdgeUpdate", "TimeAwareConv", "TimeAwareMetaLayer", "TimeSplit", "split_by_time"]
+__all__ = [
+    "AngularBinAggregation",
+    "EdgeUpdate",
+    "SocialCircleConv",
+    "SocialGridConv",
+    "SocialPoolConv",
+    "TimeAwareConv",
+    "TimeAwareMetaLayer",
+    "TimeSplit",
+    "split_by_time",
+]

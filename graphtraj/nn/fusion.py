@@ -26,13 +26,17 @@ def relu_mlp(
     norm: str | None = None,
     dropout: float = 0.0,
     plain_last: bool = False,
+    act: str = "relu",
 ) -> MLP:
-    """Linear layers, each followed by `norm`, a ReLU and dropout; the last too, unless plain."""
+    """Linear layers, each followed by `norm`, the ReLU `act` and dropout; the last too, unless
+    it is plain."""
     hidden = [hidden_channels] if isinstance(hidden_channels, int) else list(hidden_channels)
     # A side of a graph may have a single edge, of which batch norm could take no statistics.
     options = {"allow_single_element": True} if norm == "batch_norm" else None
     channels = [in_channels, *hidden, out_channels]
-    return MLP(channels, norm=norm, norm_kwargs=options, dropout=dropout, plain_last=plain_last)
+    return MLP(
+        channels, act=act, norm=norm, norm_kwargs=options, dropout=dropout, plain_last=plain_last
+    )
 
 
 def total_channels(*widths: int) -> int:
@@ -96,7 +100,7 @@ def must_propagate(layer: MessagePassing, fused_class: type) -> bool:
     return (
         bool(layer.explain)
         or layer.flow != "source_to_target"
-        or native_reduction(layer) is None
+        or is_hooked(layer.aggr_module)
         or any(getattr(type(layer), name) is not getattr(fused_class, name) for name in _STAGES)
         or any(getattr(layer, hooks) for hooks in _PROPAGATE_HOOKS)
     )

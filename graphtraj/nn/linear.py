@@ -32,21 +32,26 @@ class _OneDNNLinear(torch.autograd.Function):
         return grad_x, product(grad.t(), x.t()) if wants_weight else None, grad.sum(0)
 
 
+def wide_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """torch's `linear`, with large float32 products on the CPU done by oneDNN. On AMD processors
+    that is twice as fast as MKL, which torch would use."""
+    if (
+        _HAS_ONEDNN
+        and not torch.compiler.is_compiling()
+        and x.numel() * weight.shape[0] >= _LARGE
+        and x.shape[-1] == weight.shape[1]
+        and x.dtype == weight.dtype == torch.float32
+        and runs_on_kernels(x, x)
+        and torch.backends.mkldnn.enabled
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        rows = _OneDNNLinear.apply(x.reshape(-1, x.shape[-1]).contiguous(), weight, bias)
+        return rows.view(*x.shape[:-1], -1)
+    return torch.nn.functional.linear(x, weight, bias)
+
+
 class WideLinear(Linear):
-    """PyG's `Linear`, with large float32 products on the CPU done by oneDNN. On AMD processors that
-    is twice as fast as MKL, which torch would use."""
+    """PyG's `Linear`, on `wide_linear`."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if (
-            _HAS_ONEDNN
-            and not torch.compiler.is_compiling()
-            and x.dim() == 2
-            and x.numel() * self.out_channels >= _LARGE
-            and x.shape[1] == self.in_channels
-            and x.dtype == self.weight.dtype == torch.float32
-            and runs_on_kernels(x, x)
-            and torch.backends.mkldnn.enabled
-            and not torch.is_autocast_enabled("cpu")
-        ):
-            return _OneDNNLinear.apply(x.contiguous(), self.weight, self.bias)
-        return super().forward(x)
+        return wide_linear(x, self.weight, self.bias)

@@ -118,7 +118,7 @@ class TimeAwareConv(MessagePassing):
             found = None if time is None else list(time.shape)
             raise ValueError(f"time must have shape [{x.shape[0]}], one for each node, not {found}")
         if must_propagate(self, TimeAwareConv) or not (
-            is_fusable(self.past_mlp) and is_fusable(self.future_mlp)
+            native_reduction(self) and is_fusable(self.past_mlp) and is_fusable(self.future_mlp)
         ):
             edge_index = as_edge_index(edge_index, x)
             # propagate_type: (x: Tensor, edge_attr: Tensor, time: Tensor)

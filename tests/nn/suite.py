@@ -20,6 +20,8 @@ def random_graph(nodes, edges):
         edge_index=torch.randint(nodes, (2, edges)),
         edge_attr=torch.randn(edges, 6),
         time=torch.randint(5, (nodes,)).float(),
+        pos=torch.randn(nodes, 2),
+        history=torch.randn(nodes, 3, 2),
     )
 
 
@@ -70,7 +72,8 @@ class LayerSuite:
         assert all(gradient.any() for gradient in fused[-2:])
         with ops.backend("reference"):
             assert_close(self.differentiate(layer, graph), fused, atol=1e-4, rtol=1e-4)
-        monkeypatch.delattr(ops, "edge_mlp")
+        for name in ("circle_mlp", "edge_mlp", "grid_sum", "sector_sum"):
+            monkeypatch.delattr(ops, name)
         assert_close(self.differentiate(self.plain(layer), graph), fused, atol=1e-4, rtol=1e-4)
 
     def test_batch_equals_separate(self, layer):

@@ -41,6 +41,62 @@ class TestTimeAwareMetaLayer(LayerSuite):
         return layer(**inputs)[0]
 
 
+class TestSocialPoolConv(LayerSuite):
+    arguments = ("x", "edge_index", "pos")
+
+    def build(self):
+        return nn.SocialPoolConv(8, 10, pos_channels=5, hidden_channels=70)
+
+
+class TestSocialGridConv(LayerSuite):
+    arguments = ("x", "edge_index", "pos")
+
+    def build(self):
+        return nn.SocialGridConv(8, 10, side=3, cells=4)
+
+
+class TestSocialCircleConv(LayerSuite):
+    arguments = ("x", "edge_index", "history")
+
+    def build(self):
+        return nn.SocialCircleConv(2, 6, sectors=4, hidden_channels=12)
+
+    def call(self, layer, x, **inputs):
+        return layer(x.view(x.shape[0], 4, 2), **inputs).flatten(1)
+
+
+class TestAngularBinAggregation(LayerSuite):
+    arguments = ("x", "edge_index")
+
+    def build(self):
+        return nn.AngularBinAggregation(5)
+
+    def call(self, layer, x, edge_index):
+        return layer(x[edge_index[0]], edge_index[1], dim_size=x.shape[0])
+
+
+class InWholeScenes:
+    """Gives a layer the batch in place of the edges."""
+
+    test_explainer = None  # which masks edges
+
+    def run(self, layer, graph):
+        inputs = {name: graph[name] for name in self.arguments if name != "edge_index"}
+        return self.call(layer, **inputs, batch=graph.batch)
+
+
+class TestSocialPoolConvInScenes(InWholeScenes, TestSocialPoolConv):
+    pass
+
+
+class TestSocialGridConvInScenes(InWholeScenes, TestSocialGridConv):
+    pass
+
+
+class TestSocialCircleConvInScenes(InWholeScenes, TestSocialCircleConv):
+    pass
+
+
 def test_every_public_layer_has_a_suite():
     public = [getattr(nn, name) for name in nn.__all__]
     layers = {

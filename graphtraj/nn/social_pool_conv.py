@@ -1,0 +1,108 @@
+"""Social GAN's max pooling."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+from torch_geometric.nn import Linear, MessagePassing
+
+from graphtraj import ops
+from graphtraj.nn.fusion import (
+    is_fusable,
+    is_hooked,
+    must_propagate,
+    native_reduction,
+    relu_mlp,
+    total_channels,
+)
+from graphtraj.nn.linear import wide_linear
+from graphtraj.nn.scenes import check_agents, edges_of, senders_of
+
+
+class SocialPoolConv(MessagePassing):
+    r"""The pooling module of `"Social GAN: Socially Acceptable Trajectories with Generative
+    Adversarial Networks" <https://arxiv.org/abs/1803.10892>`_.
+
+    .. math::
+        \mathbf{x}'_i = \max_{j \in \mathcal{N}(i)} \mathrm{MLP}(
+            [\mathbf{W} (\mathbf{p}_j - \mathbf{p}_i) + \mathbf{b}, \mathbf{x}_j])
+
+    Without an `edge_index`, :math:`\mathcal{N}(i)` is the whole scene of :math:`i`, itself
+    included. With the default `aggr`, `act`, `norm` and `dropout`, its pairs are never stored.
+
+    Args:
+        in_channels: Size of an agent's features, or -1 to take it from the first input.
+        out_channels: Size of the pooled features: the paper's bottleneck.
+        pos_channels: Size of the embedded offset.
+        hidden_channels: The MLP's hidden size.
+        aggr: Any aggregation of PyG's.
+        act: Such as `"leaky_relu"`.
+        norm: Such as `"batch_norm"`, whose statistics then span the pairs of all scenes.
+        dropout: Dropout probability in the MLP.
+        **kwargs: Further arguments of `MessagePassing`.
+
+    Shapes:
+        - **input:** features :math:`(N, F_{in})`, positions :math:`(N, 2)`,
+          and edge indices :math:`(2, E)` or scenes :math:`(N)`
+        - **output:** features :math:`(N, F_{out})`
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        pos_channels: int = 64,
+        hidden_channels: int = 512,
+        aggr: Any = "max",
+        act: str = "relu",
+        norm: str | None = None,
+        dropout: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(aggr=aggr, **kwargs)
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.embedding = Linear(2, pos_channels)
+        channels = total_channels(pos_channels, in_channels)
+        self.mlp = relu_mlp(channels, hidden_channels, out_channels, norm, dropout, act=act)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.embedding.reset_parameters()
+        self.mlp.reset_parameters()
+
+    def forward(
+        self, x: Tensor, pos: Tensor, edge_index: Tensor | None = None, batch: Tensor | None = None
+    ) -> Tensor:
+        check_agents(x, pos, self.in_channels)
+        if (
+            must_propagate(self, SocialPoolConv)
+            or native_reduction(self) != "max"
+            or not is_fusable(self.mlp)
+            or is_hooked(self.embedding)
+        ):
+            # propagate_type: (x: Tensor, pos: Tensor)
+            return self.propagate(edges_of(pos, edge_index, batch), x=x, pos=pos)
+        senders = senders_of(pos, edge_index, batch)
+        # Each end of an offset is projected apart, so large coordinates would lose their digits.
+        origin = pos[:1] if edge_index is not None else pos[senders.order[senders.start]]
+        return self._fused(x, (pos - origin.detach().nan_to_num(0, 0, 0)).to(x.dtype), senders)
+
+    def message(self, x_j: Tensor, pos_i: Tensor, pos_j: Tensor) -> Tensor:
+        return self.mlp(torch.cat([self.embedding((pos_j - pos_i).to(x_j.dtype)), x_j], dim=1))
+
+    def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
+        if reduce := native_reduction(self):
+            return ops.scatter(inputs, index, dim_size=dim_size, reduce=reduce)
+        return self.aggr_module(inputs, index, dim_size=dim_size)
+
+    def _fused(self, x: Tensor, pos: Tensor, senders: ops.Senders) -> Tensor:
+        first, second = self.mlp.lins
+        of_offset, of_x = first.weight.tensor_split([self.embedding.out_channels], dim=1)
+        of_pos = of_offset @ self.embedding.weight
+        bias = linear(self.embedding.bias, of_offset, first.bias)
+        source_term = wide_linear(torch.cat([pos, x], 1), torch.cat([of_pos, of_x], 1), bias)
+        weights = None, second.weight, second.bias
+        return ops.edge_mlp(
+            source_term, linear(-pos, of_pos), senders, None, *weights, reduce="max"
+        )
