@@ -37,3 +37,4 @@ lint: install
 benchmarks: peers
 	$(BIN)/python -m benchmarks.scatter
 	$(BIN)/python -m benchmarks.layers
+	$(BIN)/python -m benchmarks.social

@@ -44,9 +44,10 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def compare(
-    case: dict[str, str | int], runs: Mapping[str, Run], rounds: int, least_seconds: float
+    case: dict[str, str | int], runs: Mapping[str, Run], rounds: int, least_seconds: float = 0
 ) -> Result:
-    """Measure `runs`. `least_seconds` is how long memory needs to move the inputs and outputs."""
+    """Measure `runs`. `least_seconds` is how long memory needs to move the inputs and outputs, for
+    a case that memory limits."""
     seconds = time_interleaved(runs, OURS, rounds)
     peer = min((name for name in runs if name != OURS), key=lambda name: seconds[name].median)
     ours = seconds[OURS].median
@@ -65,7 +66,7 @@ def _table_row(result: Result) -> str:
         f"{result.speedup:.2f}x",
         f"{result.peak_bytes / 1e6:.2f}",
         f"{result.peer_peak_bytes / 1e6:.2f}",
-        f"{result.bandwidth_share:.0%}",
+        f"{result.bandwidth_share:.0%}" if result.bandwidth_share else "",
     ]
     return "| " + " | ".join(cells) + " |"
 
@@ -94,8 +95,9 @@ def _plot(results: Sequence[Result], size: str, series: str, path: Path) -> None
         "Peak memory, relative to that peer": [r.peak_bytes / r.peer_peak_bytes for r in results],
         "Share of memory bandwidth": [r.bandwidth_share for r in results],
     }
+    panels = {title: values for title, values in panels.items() if any(values)}
     names = list(dict.fromkeys(result.case[series] for result in results))
-    for axes, (title, values) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+    for axes, (title, values) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         for number, name in enumerate(names):
             chosen = [i for i, result in enumerate(results) if result.case[series] == name]
             shift = 1.08 ** (number - (len(names) - 1) / 2) if len(names) > 2 else 1

@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from graphtraj.forecasting import Forecaster
     from graphtraj.tracking import Tracker
 
-__all__ = ["Tracker"]
+__all__ = ["Forecaster", "Tracker"]
 
 # Loaded on first use, so that the layers and `graphtraj --help` do not pay for the pipelines.
-_PIPELINES = {"Tracker": "graphtraj.tracking"}
+_PIPELINES = {"Forecaster": "graphtraj.forecasting", "Tracker": "graphtraj.tracking"}
 
 
 def __getattr__(name: str) -> Any:

@@ -14,7 +14,7 @@ def _seeded():
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The folder that holds mot/ and parity/."""
+    """The folder that holds mot/, ethucy/ and parity/."""
     if not os.environ.get("GRAPHTRAJ_DATA"):
         pytest.skip("needs real data: set GRAPHTRAJ_DATA")
     return Path(os.environ["GRAPHTRAJ_DATA"])
@@ -32,3 +32,10 @@ def tracker():
     from graphtraj import Tracker
 
     return Tracker.load()
+
+
+@pytest.fixture(scope="session")
+def forecaster():
+    from graphtraj import Forecaster
+
+    return Forecaster.load()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from graphtraj.cli import demo, tracking
+from graphtraj.cli import demo, forecasting, tracking
 from graphtraj.runtime.errors import InputError, MissingExtraError
 
 
@@ -20,10 +20,13 @@ app = _group("Graph networks for things that move.")
 train, evaluate = _group("Train a model on your own data."), _group("Score a model against labels.")
 app.command()(demo.demo)
 app.command()(tracking.track)
+app.command()(forecasting.forecast)
 app.add_typer(train, name="train")
 app.add_typer(evaluate, name="evaluate")
 train.command("track")(tracking.train)
 evaluate.command("track")(tracking.evaluate)
+train.command("forecast")(forecasting.train)
+evaluate.command("forecast")(forecasting.evaluate)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

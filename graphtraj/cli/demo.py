@@ -5,17 +5,37 @@ from typing import Annotated
 
 import typer
 
-from graphtraj.cli.output import print_scores
+from graphtraj.cli.output import print_forecast_scores, print_scores
 from graphtraj.runtime.errors import MissingExtraError
 
 
 def demo(
-    out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the picture.")] = Path(
+    out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the pictures.")] = Path(
         "graphtraj-demo"
     ),
     seed: Annotated[int, typer.Option(min=0, help="Of the simulation.")] = 0,
 ) -> None:
-    """Track a simulated crowd, print the scores and draw the result. Needs no data."""
+    """Track and forecast simulated crowds, print the scores and draw the results. Needs no data."""
+    _track(out, seed)
+    _forecast(out, seed)
+
+
+def _forecast(out: Path, seed: int) -> None:
+    from graphtraj.forecasting import Forecaster, simulate_walkers
+    from graphtraj.forecasting.evaluation import evaluate_forecaster
+    from graphtraj.forecasting.plots import draw_forecast
+
+    walkers, forecaster = simulate_walkers(people=40, steps=160, seed=seed), Forecaster.load()
+    result = forecaster.predict_table(walkers, at=float(walkers.frame[len(walkers) // 2]))
+    draw_forecast(out / "futures.png", walkers, result)
+    print(
+        f"Simulated {len(set(walkers.id))} people who cross a square, and drew the futures of "
+        f"{len(result.last)} of them in {out / 'futures.png'}."
+    )
+    print_forecast_scores({"simulated": evaluate_forecaster(forecaster, [walkers])})
+
+
+def _track(out: Path, seed: int) -> None:
     from graphtraj.tracking import Tracker, simulate_crowd
     from graphtraj.tracking.baselines import track_by_overlap
     from graphtraj.tracking.metrics import COMBINED, score_tracks

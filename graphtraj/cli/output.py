@@ -19,3 +19,19 @@ def print_scores(heading: str, rows: Mapping[str, Mapping[str, float]]) -> None:
         )
         table.add_row(Text(name), *cells)
     Console().print(table)
+
+
+def print_forecast_scores(scenes: Mapping[str, Mapping[str, Mapping[str, float]]]) -> None:
+    """A table for each scene, with a line for each method."""
+    pairs = {"per_agent": "Best of K\nper agent", "per_scene": "Best of K\nper scene"}
+    pairs["likeliest"] = "Likeliest\npath"
+    for scene, methods in scenes.items():
+        agents = next(iter(methods.values()))["agents"]
+        title = Text(f"{scene}: ADE/FDE in metres over {agents:,} agent windows")
+        table = Table("Method", title=title, box=box.SIMPLE_HEAD, collapse_padding=True)
+        for column in ("K", *pairs.values(), "Collide"):
+            table.add_column(column, justify="right")
+        for name, scores in methods.items():
+            errors = (f"{scores[f'ade_{kind}']:.3f}/{scores[f'fde_{kind}']:.3f}" for kind in pairs)
+            table.add_row(name, str(scores["futures"]), *errors, f"{scores['collision_rate']:.1%}")
+        Console().print(table)

@@ -1,12 +1,13 @@
 """Model files: safetensors, with the task, a format version and the settings as JSON metadata."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from graphtraj.runtime.errors import InputError
@@ -14,6 +15,8 @@ from graphtraj.runtime.files import atomic_path
 
 FORMAT = 1
 _KEY = "graphtraj"
+
+Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 def describe(task: str, settings: Mapping[str, Any]) -> str:
@@ -54,6 +57,17 @@ def load_model(path: Path, task: str) -> tuple[dict[str, Any], dict[str, Tensor]
             weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged, or is not a model file ({error})") from None
+    return settings, weights
+
+
+def restore(path: Path, build: Callable[[], Network], weights: Mapping[str, Tensor]) -> Network:
+    """The network that `build` makes, in float32 with the `weights` that were read from `path`."""
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise InputError(f"{path} is damaged: some of its weights are not finite")
-    return settings, weights
+    try:
+        with torch.device("meta"):  # so that sizes in a damaged file allocate nothing
+            network = build()
+        network.load_state_dict(weights, assign=True)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: its settings and weights disagree") from error
+    return network.float()

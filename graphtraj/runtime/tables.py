@@ -3,10 +3,13 @@
 import csv
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +18,7 @@ from graphtraj.runtime.errors import InputError
 
 _LINES_INSPECTED = 40
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|[-+]?inf", re.IGNORECASE)
+_WHOLE = r"[-+]?(?:0|[1-9]\d*)(?:[.,]0*|(?:[.,]\d+)?[eE]\+?\d\d?)?"  # so not 007, nor 1.10
 _SPACES = r"\s+"
 
 
@@ -26,6 +30,7 @@ class Table:
     path: Path
     cells: pd.DataFrame
     names: list[str] | None
+    read_again: Callable[..., pd.DataFrame] | None = None
 
     @property
     def width(self) -> int:
@@ -59,6 +64,20 @@ class Table:
             raise InputError(f"{self.place(row)}: {meanings[number]} {problem}")
         self._check_commas(self.cells[list(columns)])
         return values
+
+    def labels(self, column: int, meaning: str) -> np.ndarray:
+        """A column of names: integers if all are, however written, or else their text as it is."""
+        assert self.read_again is not None
+        cells = self.read_again(dtype={column: str})[column]
+        codes, names = pd.factorize(cells.fillna(""))
+        names = names.str.strip()
+        if (missing := names.str.lower().isin(["", "nan"])[codes]).any():
+            raise InputError(f"{self.place(int(missing.argmax()))}: {meaning} is missing")
+        if names.str.fullmatch(_WHOLE).all():
+            numbers = [Decimal(name.replace(",", ".")) for name in names]
+            if all(abs(number) < 2**63 and number == int(number) for number in numbers):
+                return np.array([int(number) for number in numbers])[codes]
+        return names.to_numpy(str)[codes]
 
     def _check_commas(self, cells: pd.DataFrame) -> None:
         """A comma was read as the decimal mark. Refuse the file if it may separate thousands."""
@@ -137,16 +156,20 @@ def read_table(path: Path) -> Table:
         )
     width = max(len(row) for row in [header or [], *(fields[n] for n in data)])
     names = None if header is None else [re.sub(r"[\W_]", "", name.lower()) for name in header]
-    return Table(path, _read_cells(path, separator, first, width, names is not None), names)
+    read = partial(_read_cells, path, separator, first, width, names is not None)
+    return Table(path, read(), names, read)
 
 
-def _read_cells(path: Path, separator: str, skipped: int, width: int, named: bool) -> pd.DataFrame:
+def _read_cells(
+    path: Path, separator: str, skipped: int, width: int, named: bool, dtype: Any = None
+) -> pd.DataFrame:
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells = pd.read_csv(
                 path,
                 sep=separator,
                 names=range(width),
+                dtype=dtype,
                 skiprows=skipped,
                 skip_blank_lines=False,
                 skipinitialspace=True,

@@ -154,7 +154,7 @@ def fit(
                 enable_checkpointing=False,
                 enable_model_summary=False,
                 enable_progress_bar=bar,
-                gradient_clip_val=1.0,
+                gradient_clip_val=1.0 if module.automatic_optimization else None,
                 num_sanity_val_steps=0,
             ).fit(module, ckpt_path=start, weights_only=True)
     finally:

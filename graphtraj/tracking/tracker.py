@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-import torch
 
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.model_files import load_model, save_model
+from graphtraj.runtime.model_files import load_model, restore, save_model
 from graphtraj.tracking.gaps import add_skipped_boxes, fill_gaps
 from graphtraj.tracking.network import LinkNetwork
 from graphtraj.tracking.records import Detections, Tracks
@@ -46,14 +45,8 @@ class Tracker:
         """The shipped tracker, or the one in a model file."""
         path = SHIPPED_WEIGHTS if path is None else Path(path)
         stored, weights = load_model(path, TASK)
-        try:
-            settings = Settings(**stored)
-            with torch.device("meta"):  # so that sizes in a damaged file allocate nothing
-                network = LinkNetwork(settings)
-            network.load_state_dict(weights, assign=True)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"{path} is damaged: its settings and weights disagree") from error
-        return cls(settings, network.float())
+        network = restore(path, lambda: LinkNetwork(Settings(**stored)), weights)
+        return cls(Settings(**stored), network)
 
     def save(self, path: str | Path) -> None:
         save_model(Path(path), TASK, asdict(self.settings), self.network.state_dict())

@@ -1,16 +1,14 @@
 """Turns what a user hands over into `Detections`, or says what is wrong with it."""
 
-from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 import numpy as np
-import torch
 
+from graphtraj.runtime.arrays import Place, as_array, refuse_first, row_number
 from graphtraj.runtime.errors import InputError
 from graphtraj.tracking.records import Detections
 
 BoxFormat = Literal["ltwh", "xyxy", "cxcywh"]
-Place = Callable[[int], str]  # names a row in an error
 
 MOST_BOXES_PER_FRAME = 5_000
 LARGEST_FRAME = 2**53  # beyond this, frame numbers that pass through floats are no longer exact
@@ -18,45 +16,15 @@ LARGEST_COORDINATE = 1e12
 HIGHEST_FPS = 10_000
 
 
-def _row_number(row: int) -> str:
-    return f"row {row}"
-
-
-def _refuse_first(bad: np.ndarray, place: Place, problem: Callable[[int], str]) -> None:
-    if bad.any():
-        row = int(np.argwhere(bad)[0, 0])
-        raise InputError(f"{place(row)}: {problem(row)}")
-
-
-def _as_array(values: Any, name: str, dtype: Any, shape: tuple[int | str, ...]) -> np.ndarray:
-    """`values` as an array of `shape`, in which a letter stands for any size."""
-    if isinstance(values, torch.Tensor):
-        values = values.detach().cpu()
-        values = values.float() if values.dtype == torch.bfloat16 else values
-    try:
-        array = np.asarray(values, dtype=dtype)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of numbers: {error}") from None
-    if array.shape == (0,) and len(shape) == 2:
-        array = array.reshape(0, shape[1] if isinstance(shape[1], int) else 1)
-    if array.ndim != len(shape) or any(
-        isinstance(wanted, int) and wanted != size
-        for wanted, size in zip(shape, array.shape, strict=True)
-    ):
-        wanted = ", ".join(map(str, shape))
-        raise InputError(f"{name} must have shape [{wanted}], not {list(array.shape)}")
-    return array
-
-
 def _finite(values: np.ndarray, name: str, place: Place) -> np.ndarray:
-    _refuse_first(~np.isfinite(values), place, lambda _: f"the {name} is not finite")
+    refuse_first(~np.isfinite(values), place, lambda _: f"the {name} is not finite")
     return values
 
 
 def whole_numbers(values: np.ndarray, name: str, place: Place) -> np.ndarray:
     """`values` as int64, if they are whole."""
     bad = ~(np.abs(values) < LARGEST_FRAME) | (values != np.round(values))
-    _refuse_first(
+    refuse_first(
         bad, place, lambda row: f"the {name} is {values[row]:g}, not a whole number below 2^53"
     )
     return values.astype(np.int64)
@@ -83,7 +51,7 @@ def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> n
     """`boxes` [N, 4] as left, top, width, height. Without a format they must look like that."""
     if box_format is not None and box_format not in get_args(BoxFormat):
         raise InputError(f"the box format must be ltwh, xyxy or cxcywh, not {box_format!r}")
-    _refuse_first(
+    refuse_first(
         ~(np.abs(boxes) <= LARGEST_COORDINATE),
         place,
         lambda row: f"the box {boxes[row].tolist()} is not within ±1e12",
@@ -102,7 +70,7 @@ def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> n
         )
     elif box_format == "cxcywh":
         start = start - size / 2
-    _refuse_first(size < 0, place, lambda row: f"the box {boxes[row].tolist()} {problem}")
+    refuse_first(size < 0, place, lambda row: f"the box {boxes[row].tolist()} {problem}")
     return np.concatenate([start, size], axis=1)
 
 
@@ -113,12 +81,12 @@ def as_detections(
     embedding: Any = None,
     category: Any = None,
     box_format: BoxFormat | None = None,
-    place: Place = _row_number,
+    place: Place = row_number,
 ) -> Detections:
     """Check arrays, tensors or lists of N rows, in their given order."""
-    boxes = as_boxes(_as_array(boxes, "boxes", np.float64, ("N", 4)), box_format, place)
+    boxes = as_boxes(as_array(boxes, "boxes", np.float64, ("N", 4)), box_format, place)
     count = len(boxes)
-    frame = whole_numbers(_as_array(frame, "frame", np.float64, (count,)), "frame", place)
+    frame = whole_numbers(as_array(frame, "frame", np.float64, (count,)), "frame", place)
     numbers, first_rows, sizes = np.unique(frame, return_index=True, return_counts=True)
     if count and sizes[fullest := sizes.argmax()] > MOST_BOXES_PER_FRAME:
         raise InputError(
@@ -126,12 +94,12 @@ def as_detections(
             f"and the limit is {MOST_BOXES_PER_FRAME}"
         )
     if score is not None:
-        score = _finite(_as_array(score, "score", np.float64, (count,)), "score", place)
+        score = _finite(as_array(score, "score", np.float64, (count,)), "score", place)
     if embedding is not None:
-        embedding = _as_array(embedding, "embedding", np.float32, (count, "D"))
+        embedding = as_array(embedding, "embedding", np.float32, (count, "D"))
         embedding = _finite(embedding, "embedding", place) if embedding.shape[1] else None
     if category is not None:
-        category = _as_array(category, "category", None, (count,))
+        category = as_array(category, "category", None, (count,))
         if category.dtype.kind == "f":
             category = whole_numbers(category, "category", place)
         category = category.astype(np.int64 if category.dtype.kind in "biu" else str)

@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 
-from benchmarks import layers, scatter
+from benchmarks import ethucy, layers, scatter, social
 from benchmarks.measure import peak_bytes
 from graphtraj import ops
 
@@ -14,7 +14,7 @@ TINY_SCATTER = "--rows 300 --widths 3 --spreads skewed --rounds 1 --threads 1"
 
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
-    for module in (scatter, layers):
+    for module in (scatter, layers, social):
         monkeypatch.setattr(module, "memory_bandwidth", lambda: 1e10)
 
 
@@ -23,6 +23,12 @@ def _quick(monkeypatch):
     [
         (scatter, TINY_SCATTER, 24),
         (layers, "--edges 600 --aggr sum --in-channels 8 --rounds 1 --threads 1", 4),
+        (
+            social,
+            "--what pool circle forecaster --sizes 3 --mixed --agents 9 --crowds 4 "
+            "--rounds 1 --threads 1",
+            5,
+        ),
     ],
 )
 def test_reports(module, line, cases, tmp_path):
@@ -38,6 +44,18 @@ def test_a_wrong_result_is_not_timed(monkeypatch, tmp_path):
     monkeypatch.setattr(ops, "scatter", lambda *arguments: 1.1 * right(*arguments))
     with pytest.raises(AssertionError, match="different result"):
         scatter.main([*TINY_SCATTER.split(), "--out", str(tmp_path)])
+
+
+def test_the_forecasting_table_is_made_once(real_data, tmp_path, capsys):
+    line = (
+        f"{real_data}/ethucy --rows default --scenes eth --effort 0.001 --jobs 1 --out {tmp_path}"
+    )
+    ethucy.main(line.split())
+    table = capsys.readouterr().out
+    assert "| constant velocity | likeliest | 1.075/2.282 |" in table
+    (tmp_path / "default-eth.safetensors").unlink()
+    ethucy.main(line.split())
+    assert capsys.readouterr().out == table and not list(tmp_path.glob("*.safetensors"))
 
 
 def test_peak_memory_counts_what_is_held_at_once():

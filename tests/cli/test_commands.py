@@ -9,28 +9,12 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from graphtraj.cli import main
 from graphtraj.cli.tracking import train
 from graphtraj.tracking import Tracker, read_detections, read_tracks, simulate_crowd
 from graphtraj.tracking.training import Recipe
 from tests.helpers import run_python, write_sequence
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Runs a command in a scratch folder, checks its exit status and returns what it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(line, status=0):
-        with pytest.raises(SystemExit) as exit_:
-            main(line.split())
-        printed = capsys.readouterr()
-        assert exit_.value.code == status, printed.err
-        return printed.err if status else printed.out
-
-    return command
 
 
 @pytest.fixture
@@ -60,8 +44,9 @@ def test_the_train_command_has_the_recipes_defaults():
 
 def test_demo(run):
     printed = run("demo")
-    assert "HOTA" in printed
-    assert imread("graphtraj-demo/tracks.png").std() > 0.05
+    assert "HOTA" in printed and "constant velocity" in printed
+    for name in ("tracks", "futures"):
+        assert imread(f"graphtraj-demo/{name}.png").std() > 0.05
 
 
 def test_demo_without_the_scorer(run, monkeypatch):

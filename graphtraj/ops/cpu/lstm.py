@@ -38,8 +38,8 @@ def _launch(
     rooms = first.new_zeros(threads, room_size(sizes))
     given = inputs.contiguous(), first.contiguous(), *results
     parts = parts or min(part_count(threads), length // (4 * TILE) + 1)
-    body(dtype, register_lanes(dtype), *sizes[:3])(
-        threads, parts, sizes.steps, *given, length, *weights, rooms, *others
+    body(dtype, register_lanes(dtype))(
+        threads, parts, *sizes, *given, length, *weights, rooms, *others
     )
 
 

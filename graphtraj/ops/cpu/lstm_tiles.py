@@ -6,7 +6,7 @@ pass runs a tile forward again, and keeps its steps only until it has come back 
 
 from typing import Any, NamedTuple
 
-from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, share
+from graphtraj.ops.cpu.kernel import Part, inlined, kernel, share
 from graphtraj.ops.cpu.matmul import PADDING, Matrix, add_outer_products, multiply, padded, row_of
 from graphtraj.ops.cpu.rows import add_row, copy, fill
 from graphtraj.ops.cpu.simd import Values, lanes, load, store, tanh
@@ -17,9 +17,9 @@ TILE = 8
 class Sizes(NamedTuple):
     """`hidden` is a multiple of `PADDING`."""
 
-    inputs: Constant
-    hidden: Constant
-    outputs: Constant
+    inputs: int
+    hidden: int
+    outputs: int
     steps: int
 
 

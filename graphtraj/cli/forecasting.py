@@ -1,0 +1,186 @@
+"""`graphtraj forecast`, `graphtraj train forecast` and `graphtraj evaluate forecast`."""
+
+import json
+import sys
+import warnings
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from graphtraj.cli.output import print_forecast_scores
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.files import check_output
+
+Model = Annotated[
+    Path | None,
+    Option(help="A model file, or a Social GAN checkpoint. By default, the shipped weights."),
+]
+Data = Annotated[list[Path], Argument(help="Tables of frame, id, x and y, or folders of them.")]
+Fps = Annotated[float | None, Option(help="Frame numbers a second.")]
+Dt = Annotated[float | None, Option(help="Or the seconds between an agent's rows.")]
+Scene = Literal["eth", "hotel", "univ", "zara1", "zara2"]
+
+
+def forecast(
+    source: Annotated[
+        Path,
+        Argument(
+            metavar="INPUT", help="A table of frame, id, x and y in metres, or TrajNet++ ndjson."
+        ),
+    ],
+    out: Annotated[Path, Option("--out", "-o", help="The CSV file to write.")],
+    model: Model = None,
+    fps: Fps = None,
+    dt: Dt = None,
+    at: Annotated[
+        float | None,
+        Option(
+            help="Forecast those present at this frame. By default, everyone from their last row."
+        ),
+    ] = None,
+    plot: Annotated[Path | None, Option(help="A picture to write, or a .gif animation.")] = None,
+    seed: Annotated[int, Option(min=0, max=2**31, help="For models that draw noise.")] = 0,
+) -> None:
+    """Write 20 weighted futures for everyone in a table of positions."""
+    from graphtraj.forecasting import Forecaster, read_trajectories, write_forecast
+
+    check_output(out, [source, model])
+    if plot is not None:
+        from graphtraj.forecasting.plots import check_picture_path, draw_forecast
+
+        check_picture_path(plot)
+        check_output(plot, [source, model])
+        if plot.resolve() == out.resolve():
+            raise InputError("--out and --plot name the same file")
+    recording = read_trajectories(source, fps, dt)
+    result = Forecaster.load(model).predict_table(recording, at, seed=seed)
+    write_forecast(out, result)
+    if plot is not None:
+        draw_forecast(plot, recording, result)
+    agents, futures = result.forecast.probability.shape
+    print(
+        f"{source.name}: rows {recording.spacing / recording.fps:.3g} s apart; "
+        f"{futures} futures of {result.forecast.time[-1]:.1f} s for each of {agents:,} agents, "
+        f"in {out}",
+        file=sys.stderr,
+    )
+
+
+def _assignments(texts: list[str]) -> dict[str, Any]:
+    """Each `name=value`, whose value is JSON or else text."""
+    values = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, not {text!r}")
+        try:
+            values[name] = json.loads(
+                {"True": "true", "False": "false", "None": "null"}.get(value, value)
+            )
+        except ValueError:
+            values[name] = value
+    return values
+
+
+def train(
+    data: Data,
+    out: Annotated[Path, Option("--out", "-o", help="The model file to write.")],
+    model: Literal["default", "social-gan", "transformer", "msn", "v2net", "ev2net"] = "default",
+    circle: Annotated[bool, Option(help="Whether a SocialCircle backbone has its circle.")] = True,
+    leave_out: Annotated[
+        Scene | None, Option(help="On ETH/UCY, the scene to keep for testing.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from the checkpoint, OUT.ckpt.")
+    ] = False,
+    epochs: Annotated[int | None, Option(min=1, help="By default the recipe's, as below.")] = None,
+    steps_per_epoch: Annotated[int | None, Option(min=1)] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Agents in a step.")] = None,
+    learning_rate: float | None = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="NAME=VALUE", help="Any field of the recipe, or argument of the model."
+        ),
+    ] = None,
+    fps: Fps = None,
+    dt: Dt = None,
+) -> None:
+    """Train a forecaster: the default one, Social GAN, or a SocialCircle backbone."""
+    from graphtraj.forecasting import ethucy
+    from graphtraj.forecasting.io import find_tables, read_trajectories
+    from graphtraj.forecasting.recipes import RECIPES
+    from graphtraj.forecasting.training import train_forecaster
+    from graphtraj.runtime.training import checkpoint_path
+
+    files = [file for path in data for file in find_tables(path)]
+    check_output(out, files)
+    named = {"epochs": epochs, "steps_per_epoch": steps_per_epoch, "batch_size": batch_size}
+    named |= {"learning_rate": learning_rate, "seed": seed}  # type: ignore[dict-item]
+    options = {name: value for name, value in named.items() if value is not None}
+    options |= _assignments(settings or []) | ({} if circle else {"circle": False})
+    of_recipe: Any = {
+        f.name: options.pop(f.name) for f in fields(RECIPES[model]) if f.name in options
+    }
+    recipe = replace(RECIPES[model], **of_recipe)
+
+    recordings = [read_trajectories(file, fps, dt) for file in files]
+    starts = None
+    if leave_out is not None:
+        recordings, _ = ethucy.leave_out(recordings, leave_out)
+        starts = ethucy.validation_starts(recordings) if recipe.validation else None
+    checkpoint = checkpoint_path(out)
+    train_forecaster(recordings, model, recipe, options, starts, checkpoint, resume, True).save(out)
+    checkpoint.unlink()
+    print(f"Wrote {out}", file=sys.stderr)
+
+
+def evaluate(
+    data: Data,
+    model: Model = None,
+    scene: Annotated[
+        Scene | None, Option(help="On ETH/UCY, the scene to score. By default all.")
+    ] = None,
+    protocol: Annotated[
+        Literal["standard", "social-gan"], Option(help="Which agents and windows count.")
+    ] = "standard",
+    as_json: Annotated[
+        bool, Option("--json", help="Print JSON: the protocol, and scores by scene and method.")
+    ] = False,
+    fps: Fps = None,
+    dt: Dt = None,
+) -> None:
+    """Print ADE, FDE and the collision rate beside constant velocity and k-means."""
+    from graphtraj.forecasting import Forecaster, ethucy
+    from graphtraj.forecasting.evaluation import evaluate_forecaster, mean_scores
+    from graphtraj.forecasting.io import find_tables, read_trajectories
+    from graphtraj.forecasting.windows import PROTOCOLS
+
+    forecaster = Forecaster.load(model)
+    recordings = [read_trajectories(file, fps, dt) for path in data for file in find_tables(path)]
+    splits: dict[str, Any] = {"all": ([], recordings)}
+    if scene is not None or ethucy.is_complete(recordings):
+        splits = {
+            name: ethucy.leave_out(recordings, name)
+            for name in ([scene] if scene else ethucy.SCENES)
+        }
+    tested = [recording for _, test in splits.values() for recording in test]
+    if seen := [r.name for r in tested if r.digest in forecaster.settings.trained_on]:
+        warnings.warn(
+            f"the model was trained on {', '.join(seen)}, so its scores there are too good",
+            stacklevel=1,
+        )
+    scores = {
+        name: evaluate_forecaster(forecaster, test, protocol, others, f"Scoring {name}")
+        for name, (others, test) in splits.items()
+    }
+    if len(scores) > 1:
+        scores["mean"] = mean_scores(scores)
+    if as_json:
+        print(json.dumps({"protocol": protocol, "trained_on": seen, "scores": scores}, indent=2))
+    else:
+        print(f"Protocol {protocol}: {PROTOCOLS[protocol]}.")
+        print_forecast_scores(scores)

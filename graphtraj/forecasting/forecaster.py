@@ -1,0 +1,125 @@
+"""The forecasting pipeline."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch.nn import Module
+
+from graphtraj.forecasting.networks import Settings, weighted_futures
+from graphtraj.forecasting.original_checkpoint import read_original_checkpoint
+from graphtraj.forecasting.records import OBSERVED, STEP, Forecast, TableForecast, Trajectories
+from graphtraj.forecasting.timeline import Timeline, Tracks, as_pairs, as_points
+from graphtraj.forecasting.validation import as_history, check_dt, check_scene_sizes
+from graphtraj.forecasting.windows import runs_of_size
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.model_files import load_model, restore, save_model
+
+TASK = "forecast"
+SHIPPED_WEIGHTS = Path(__file__).with_name("forecaster.safetensors")
+_AGENTS_AT_ONCE = 4096
+
+
+class Forecaster:
+    """Turns people's positions into weighted futures.
+
+    Example:
+        >>> forecast = Forecaster.load().predict(history, dt=0.4)
+        >>> forecast.paths, forecast.probability
+
+    Args:
+        settings: Which model `network` is.
+        network: One of `graphtraj.models`.
+    """
+
+    def __init__(self, settings: Settings, network: Module) -> None:
+        self.settings, self.network = settings, network.eval()
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> Self:
+        """The shipped forecaster, or the one in a model file. A Social GAN checkpoint in its
+        authors' format loads too. No code in any file is run."""
+        path = SHIPPED_WEIGHTS if path is None else Path(path)
+        if original := read_original_checkpoint(path):
+            return cls(*original)
+        stored, weights = load_model(path, TASK)
+        network = restore(path, lambda: Settings(**stored).build(), weights)
+        return cls(Settings(**stored), network)
+
+    def save(self, path: str | Path) -> None:
+        save_model(Path(path), TASK, asdict(self.settings), self.network.state_dict())
+
+    def predict(
+        self, history: Any, dt: float = STEP, batch: Any = None, *, seed: int = 0
+    ) -> Forecast:
+        """Forecast N agents, 12 steps of 0.4 s from the end of the history, whatever `dt` is.
+
+        Args:
+            history: Positions in metres, [N, T, 2], NaN where an agent was not seen. They are
+                resampled to 0.4 s, and the last 2.8 s are read.
+            dt: Seconds between them.
+            batch: Each agent's scene, [N]. By default, all share one.
+            seed: For models that draw noise. The default one does not.
+        """
+        history, batch = as_history(history, batch)
+        steps_per_row, points = check_dt(dt) / STEP, as_points(history)
+        agent, row = np.nonzero(~np.isnan(points))
+        begins = np.diff(agent, prepend=-1) != 0
+        last = np.flatnonzero(np.roll(begins, -1))
+        tracks = Tracks(begins, row * steps_per_row, points[agent, row])
+        history = as_pairs(tracks.history(last, (history.shape[1] - 1 - row[last]) * steps_per_row))
+        order = np.argsort(batch, kind="stable")
+        forecast = self.predict_scenes(history[order], batch[order], np.arange(len(batch)), seed)
+        return forecast if (np.diff(batch) >= 0).all() else forecast[np.argsort(order)]
+
+    def predict_table(
+        self, recording: Trajectories, at: float | None = None, *, seed: int = 0
+    ) -> TableForecast:
+        """Forecast every agent of a recording from its last row, among those who were there then.
+
+        With `at`, a frame, forecast only those present at it, and read no later row.
+        """
+        if at is not None:
+            recording = recording[recording.frame <= at]
+        timeline = Timeline([recording])
+        is_wanted = np.roll(recording.by_agent[1], -1)
+        if at is not None:
+            is_wanted &= recording.frame[timeline.row] > at - recording.spacing
+            if not is_wanted.any():
+                raise InputError(f"{recording.name}: nobody is present at frame {at:.15g}")
+        scenes, parts, found = np.unique(timeline.scene[is_wanted]), [], []
+        check_scene_sizes(sizes := timeline.sizes(scenes))
+        for run in list(runs_of_size(sizes, _AGENTS_AT_ONCE)) or [slice(0)]:
+            rows, batch = timeline.members(scenes[run])
+            targets = np.flatnonzero(is_wanted[rows])
+            parts.append(
+                self.predict_scenes(as_pairs(timeline.history(rows)), batch, targets, seed)
+            )
+            found.append(rows[targets])
+        rows = np.concatenate(found)
+        order = np.argsort(rows)
+        last = recording[timeline.row[rows[order]]]
+        return TableForecast(last, Forecast.joined(parts)[order])
+
+    def predict_scenes(
+        self, history: np.ndarray, batch: np.ndarray, targets: np.ndarray, seed: int = 0
+    ) -> Forecast:
+        """Forecast the `targets` of inputs that are already as in `Scenes`."""
+        if len(targets) == 0:  # one agent shows the model's shapes
+            return self.predict_scenes(np.zeros((1, OBSERVED, 2)), *np.zeros((2, 1), int))[:0]
+        sizes = np.unique(batch, return_counts=True)[1]
+        ptr, parts = np.cumsum([0, *sizes]), []
+        device = next(self.network.parameters()).device
+        with torch.inference_mode(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            for run in runs_of_size(sizes, _AGENTS_AT_ONCE):
+                first, last = ptr[run.start], ptr[run.stop]
+                wanted = targets[slice(*np.searchsorted(targets, [first, last]))] - first
+                if len(wanted):
+                    arrays = history[first:last], batch[first:last], wanted
+                    inputs = (torch.as_tensor(array, device=device) for array in arrays)
+                    outputs = weighted_futures(self.network, *inputs)
+                    parts.append(Forecast(*(tensor.cpu().numpy() for tensor in outputs)))
+        return Forecast.joined(parts)

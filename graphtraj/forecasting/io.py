@@ -1,0 +1,228 @@
+"""Reads tables of positions and TrajNet++ files, and writes forecasts."""
+
+import json
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from graphtraj.forecasting import ethucy
+from graphtraj.forecasting.records import STEP, TableForecast, Trajectories
+from graphtraj.forecasting.validation import as_trajectories, check_dt
+from graphtraj.runtime.arrays import Place
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.files import atomic_path
+from graphtraj.runtime.tables import Table, read_table
+
+_NUMBERED = ("", "id", "number", "no", "num", "index", "idx")
+_FRAME = (*(f"frame{ending}" for ending in _NUMBERED), "f", "step", "timestep")
+_SECONDS = (
+    "time",
+    "times",
+    "timesec",
+    "timeseconds",
+    "timestamp",
+    "timestamps",
+    "seconds",
+    "t",
+    "ts",
+)
+_MILLISECONDS = ("timems", "timestampms", "ms")
+_OWNERS = ("track", "agent", "pedestrian", "ped", "person", "object", "trajectory")
+_ID = (*(f"{owner}id" for owner in _OWNERS), "id", *_OWNERS, "pid", "p")
+_AXIS = ("{}", "{}m", "pos{}", "{}pos", "position{}", "{}position", "{}metres", "{}meters")
+_SUFFIXES = (".txt", ".csv", ".tsv", ".ndjson")
+
+# In metres a second, for the faster tenth of the moves.
+_WALKING = 0.4, 3.0
+_FASTEST = 70.0
+
+
+class _Rows(NamedTuple):
+    """What a file holds, and what it says of its timing."""
+
+    frame: np.ndarray
+    id: np.ndarray
+    position: np.ndarray
+    place: Place
+    fps: float | None = None
+    dt: float | None = None
+    clock: str = "frame"
+
+
+def _columns(table: Table) -> tuple[list[int], float | None]:
+    """Those of frame or time, id, x and y. For a time, also its units in a second."""
+    if table.names is None:
+        if table.width != 4:
+            raise InputError(
+                f"{table.path}: without a header there must be 4 columns, frame, id, x and y, "
+                f"not {table.width}. Add a header that names them"
+            )
+        return [0, 1, 2, 3], None
+    clocks = [
+        (table.find(_FRAME), None),
+        (table.find(_SECONDS), 1),
+        (table.find(_MILLISECONDS), 1000),
+    ]
+    clock, rate = next(((c, rate) for c, rate in clocks if c is not None), (None, None))
+    found = {"frame or time": clock, "id": table.find(_ID)}
+    found |= {axis: table.find([name.format(axis) for name in _AXIS]) for axis in "xy"}
+    if missing := [name for name, column in found.items() if column is None]:
+        raise InputError(
+            f"{table.path}: the header has no column for {', '.join(missing)}. "
+            "Name the columns frame (or time, in seconds), id, x and y (in metres)"
+        )
+    return [column for column in found.values() if column is not None], rate
+
+
+def _table_rows(path: Path) -> _Rows:
+    table = read_table(path)
+    if len(table.cells) == 0:
+        return _Rows(np.empty(0), np.empty(0, int), np.empty((0, 2)), table.place)
+    (clock, identity, x, y), fps = _columns(table)
+    name = "frame" if fps is None else "time"
+    numbers = table.numbers([clock, x, y], [name, "x", "y"])
+    rows = _Rows(
+        numbers[:, 0], table.labels(identity, "id"), numbers[:, 1:], table.place, fps, None, name
+    )
+    # Frame numbers beside times, which then give their rate.
+    if fps is None and (seconds := table.find(_SECONDS)) is not None:
+        times = pd.to_numeric(table.cells[seconds].astype(str).str.replace(",", "."), "coerce")
+        if times.notna().all() and np.ptp(times) > 0 and np.ptp(rows.frame) > 0:
+            return rows._replace(fps=float(np.ptp(rows.frame) / np.ptp(times)))
+    return rows
+
+
+def _trajnet_rows(path: Path) -> _Rows:
+    numbers, ids, lines, dt = [], [], [], None
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                record = json.loads(line) if line.strip() else {"scene": {}}
+                if "track" in record:
+                    track = record["track"]
+                    numbers.append([float(track[key]) for key in "fxy"])
+                    ids.append(track["p"] if isinstance(track["p"], str) else int(track["p"]))
+                    lines.append(number)
+                elif rate := record["scene"].get("fps"):  # of the rows, not of the frame numbers
+                    dt = 1 / float(rate)
+            except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+                raise InputError(
+                    f'{path}, line {number}: expected a "scene", or a "track" with f, p, x and y'
+                ) from None
+    values = np.reshape(numbers, (-1, 3))
+    return _Rows(
+        values[:, 0], np.array(ids), values[:, 1:], lambda row: f"{path}, line {lines[row]}", dt=dt
+    )
+
+
+def _brisk_speed(recording: Trajectories) -> float:
+    order, begins = recording.by_agent
+    moves = np.linalg.norm(np.diff(recording.position[order], axis=0), axis=1)[~begins[1:]]
+    speeds = moves / np.diff(recording.frame[order])[~begins[1:]] * recording.fps
+    return float(np.quantile(speeds[speeds > 0], 0.9)) if speeds.any() else 0.0
+
+
+def read_trajectories(
+    path: str | Path, fps: float | None = None, dt: float | None = None
+) -> Trajectories:
+    """Read a table of frame, id, x and y in metres, or a TrajNet++ `.ndjson` file.
+
+    The time step comes from `fps` or `dt`, or else from the file. If neither gives it, rows are
+    taken to be 0.4 s apart, with a warning, but only where people then move at a walking pace.
+
+    Args:
+        path: The file.
+        fps: Frame numbers a second.
+        dt: Seconds between an agent's consecutive rows.
+    """
+    path = Path(path)
+    if fps is not None and dt is not None:
+        raise InputError("give either the frame rate (--fps) or the time step (--dt)")
+    rows = (
+        _trajnet_rows(path)
+        if path.suffix.lower() == ".ndjson" and path.is_file()
+        else _table_rows(path)
+    )
+    if fps is None and dt is None:
+        fps, dt = rows.fps or (ethucy.FPS if path.name in ethucy.FILES else None), rows.dt
+    is_assumed = fps is None and dt is None
+    recording = as_trajectories(*rows[:3], 1 if fps is None else fps, path.name, rows.place)
+    if fps is None:
+        fps = recording.spacing / check_dt(STEP if dt is None else dt)
+    recording = replace(recording, fps=fps, clock=rows.clock)
+
+    apart = f"{recording.spacing:.6g} apart in {rows.clock}"
+    check_dt(
+        recording.spacing / fps,
+        f"{path}: rows are {apart}. Check --fps or --dt, since the time step",
+    )
+    speed = _brisk_speed(recording)
+    if is_assumed and speed and not _WALKING[0] <= speed <= _WALKING[1]:
+        raise InputError(
+            f"{path} does not give its time step. Rows are {apart}; if that were {STEP} s, people "
+            f"would move at {speed:.3g} m/s. Give the frame rate (--fps) or the seconds between "
+            "rows (--dt), and positions in metres"
+        )
+    if speed > _FASTEST:
+        raise InputError(
+            f"{path}: agents move at {speed:.3g} m/s. Positions must be in metres; "
+            "check --fps or --dt too"
+        )
+    if is_assumed and len(recording):
+        warnings.warn(
+            f"{path} does not give its time step. Rows are {apart}, which is taken as {STEP} s. "
+            "Set it with --fps or --dt",
+            stacklevel=2,
+        )
+    return recording
+
+
+def find_tables(path: Path) -> list[Path]:
+    """`path` itself or, for a folder, the tables in it."""
+    if not path.is_dir():
+        return [path]
+    files = [
+        f for f in sorted(path.iterdir()) if f.suffix.lower() in _SUFFIXES and f.name[0] != "."
+    ]
+    if not files:
+        raise InputError(f"{path} has no {', '.join(_SUFFIXES)} file")
+    return files
+
+
+def _as_text(identity: Any) -> str:
+    """A CSV cell that no spreadsheet takes for a formula."""
+    if not isinstance(identity, str):
+        return str(identity)
+    text = f"'{identity}" if identity.startswith(("=", "+", "-", "@", "\t", "\r")) else identity
+    return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',;"\n\r\t') else text
+
+
+def _lines(result: TableForecast) -> Iterator[str]:
+    """Each agent's rows, from one format call: several times as fast as pandas."""
+    last, forecast = result
+    frames = last.frame[:, None] + forecast.time * last.fps
+    for identity, ahead, paths, chances in zip(
+        last.id.tolist(), frames, forecast.paths, forecast.probability, strict=True
+    ):
+        name = _as_text(identity).replace("%", "%%")
+        when = (np.format_float_positional(frame, 6, trim="-") for frame in ahead)
+        steps = ["", *(f"{step},{frame},%.4f,%.4f\n" for step, frame in enumerate(when, 1))]
+        rows = "".join(
+            f"{name},{k},{chance:.6g},".join(steps) for k, chance in enumerate(chances.tolist(), 1)
+        )
+        yield rows % tuple(paths.ravel().tolist())
+
+
+def write_forecast(path: str | Path, result: TableForecast) -> None:
+    """Write a CSV with a row for each agent, future and step. Future 1 is the likeliest."""
+    with (
+        atomic_path(Path(path)) as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
+        file.write(f"id,future,probability,step,{result.last.clock},x,y\n")
+        file.writelines(_lines(result))

@@ -1,0 +1,105 @@
+"""Trains a forecaster on recordings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphtraj.forecasting.forecaster import TASK, Forecaster
+from graphtraj.forecasting.loops import Adversarial, WinnerTakesAll
+from graphtraj.forecasting.networks import Settings
+from graphtraj.forecasting.recipes import OPTIONS, RECIPES, Recipe
+from graphtraj.forecasting.records import HORIZON, OBSERVED, Trajectories
+from graphtraj.forecasting.sampling import TrainingScenes
+from graphtraj.forecasting.windows import Scenes, Windows
+from graphtraj.models import SocialGAN, SocialGANDiscriminator
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.training import fit
+
+_VALIDATION_TARGETS = 3000
+_VALIDATION_BATCHES = 8
+
+
+def _validation_start(recording: Trajectories, share: float) -> float:
+    """Where the last `share` of the frames begins, if both parts have a window. Else never."""
+    frames = np.unique(recording.frame)
+    spare = int(share * len(frames))
+    if spare and all(len(Windows([part])) for part in recording.cut(frames[-spare])):
+        return float(frames[-spare])
+    return np.inf
+
+
+def _held_out(recordings: Sequence[Trajectories], whole_scenes: bool) -> list[Scenes]:
+    windows = Windows(recordings, "social-gan" if whole_scenes else "standard")
+    pieces = np.array_split(windows.sample(_VALIDATION_TARGETS), _VALIDATION_BATCHES)
+    return [windows[piece] for piece in pieces if len(piece)]
+
+
+def train_forecaster(
+    recordings: Sequence[Trajectories],
+    model: str = "default",
+    recipe: Recipe | None = None,
+    options: Mapping[str, Any] | None = None,
+    validation_from: Sequence[float] | None = None,
+    checkpoint: Path | None = None,
+    resume: bool = False,
+    progress: bool = False,
+) -> Forecaster:
+    """Train from scratch.
+
+    Args:
+        recordings: To train on.
+        model: `"default"`, `"social-gan"`, `"transformer"`, `"msn"`, `"v2net"` or `"ev2net"`.
+        recipe: How to train. By default `RECIPES[model]`.
+        options: Arguments of the model's class. For Social GAN, those of its discriminator go
+            under the key `"discriminator"`.
+        validation_from: For each recording, the frame from which on it only chooses the best epoch.
+            By default, as the recipe says.
+        checkpoint: A file that holds the run's state after each epoch.
+        resume: Whether to go on from that file, if it exists.
+        progress: Whether to show a bar, and the losses of each epoch.
+    """
+    if not any(map(len, recordings)):
+        raise InputError("there are no positions to train on")
+    options = OPTIONS.get(model, {}) | dict(options or {})
+    of_discriminator = options.pop("discriminator", {}) if model == "social-gan" else {}
+    settings = Settings(model, options, [recording.digest for recording in recordings])
+    recipe = recipe or RECIPES.get(model, Recipe())
+    starts = validation_from or [_validation_start(r, recipe.validation) for r in recordings]
+    training, validation = zip(*map(Trajectories.cut, recordings, starts), strict=True)
+
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(recipe.seed)
+        network = settings.build()
+        _check_steps(Forecaster(settings, network))
+        is_gan = isinstance(network, SocialGAN)
+        data = TrainingScenes(training, recipe, is_gan), _held_out(validation, is_gan)
+        if is_gan:
+            loop: Any = Adversarial(_discriminator(of_discriminator), network, recipe, *data)
+        else:
+            loop = WinnerTakesAll(network, recipe, *data)
+        run = asdict(recipe) | {"model": model, "options": [options, of_discriminator]}
+        run["data"] = [[r.digest, r.fps, len(t)] for r, t in zip(recordings, training, strict=True)]
+        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress)
+    return Forecaster(settings, network)
+
+
+def _discriminator(options: Mapping[str, Any]) -> SocialGANDiscriminator:
+    try:
+        return SocialGANDiscriminator(**options)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"the discriminator cannot be built with {options}: {error}") from None
+
+
+def _check_steps(forecaster: Forecaster) -> None:
+    try:
+        steps = forecaster.predict(np.zeros((1, OBSERVED, 2))).paths.shape[2]
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"the model cannot run with {forecaster.settings.network}: {error}"
+        ) from None
+    if steps != HORIZON:
+        raise InputError(f"training needs a model that forecasts {HORIZON} steps, not {steps}")
