@@ -23,7 +23,7 @@ if len(sys.argv) > 1:
     training, test = ethucy.leave_out(files, "zara1")
 else:
     training, test = [simulate_walkers(200, 800)], [simulate_walkers(60, 160, seed=1)]
-    recipe = replace(recipe, epochs=2, steps_per_epoch=150, batch_size=64, learning_rate=4e-3)
+    recipe = replace(recipe, epochs=2, steps_per_epoch=150, batch_size=64, learning_rate=3e-3)
     sizes = {"channels": 64, "num_layers": 1, "heads": 4, "feed_forward_channels": 64}
 
 forecaster = train_forecaster(training, "ev2net", recipe, sizes, progress=True)

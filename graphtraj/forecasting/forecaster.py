@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import Module
 
-from graphtraj.forecasting.networks import Settings, weighted_futures
+from graphtraj.forecasting.networks import Settings, futures, likeliest_first
 from graphtraj.forecasting.original_checkpoint import read_original_checkpoint
 from graphtraj.forecasting.records import OBSERVED, STEP, Forecast, TableForecast, Trajectories
 from graphtraj.forecasting.timeline import Timeline, Tracks, as_pairs, as_points
@@ -120,6 +120,6 @@ class Forecaster:
                 if len(wanted):
                     arrays = history[first:last], batch[first:last], wanted
                     inputs = (torch.as_tensor(array, device=device) for array in arrays)
-                    outputs = weighted_futures(self.network, *inputs)
+                    outputs = likeliest_first(*futures(self.network, *inputs), self.settings.priors)
                     parts.append(Forecast(*(tensor.cpu().numpy() for tensor in outputs)))
         return Forecast.joined(parts)

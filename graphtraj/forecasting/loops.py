@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from graphtraj.forecasting.adversarial import Adversaries
 from graphtraj.forecasting.losses import best_of_k_loss, distances, fan_loss
-from graphtraj.forecasting.networks import weighted_futures
+from graphtraj.forecasting.networks import futures
 from graphtraj.forecasting.recipes import Recipe
 from graphtraj.forecasting.sampling import TrainingScenes
 from graphtraj.forecasting.windows import Scenes
@@ -78,7 +78,7 @@ class _Loop(lightning.LightningModule):
         """Logs the best-of-K ADE plus FDE, per scene for a model that is trained on whole ones."""
         torch.manual_seed(number)
         history, batch, targets, future = map(torch.as_tensor, scenes)
-        errors = distances(weighted_futures(self.network, history, batch, targets)[0], future)
+        errors = distances(futures(self.network, history, batch, targets)[0], future)
         errors = torch.stack([errors.mean(2), errors[..., -1]], dim=2)
         errors = scatter(errors, batch[targets]) if self.scenes.whole_scenes else errors
         self.log("validation_loss", errors.amin(1).sum() / len(targets), batch_size=len(targets))

@@ -1,5 +1,6 @@
 """The forecasting models by name, behind one call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +33,8 @@ class Settings:
     """Arguments of that model's class."""
     trained_on: list[str] = field(default_factory=list)
     """A digest of each recording that it was trained or validated on."""
+    priors: list[float] = field(default_factory=list)
+    """How often each style of a SocialCircle backbone came closest in training."""
 
     def build(self) -> Module:
         if self.model not in MODELS:
@@ -42,35 +45,42 @@ class Settings:
             raise InputError(f"{self.model} cannot be built with {self.network}: {error}") from None
 
 
-def weighted_futures(
-    network: Module, history: Tensor, batch: Tensor, targets: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The targets' futures [M, K, 12, 2], and their probabilities [M, K] in falling order.
-
-    Models that give no probabilities have equal ones, with the most central future first. Social
-    GAN's are ordered scene by scene, since its sample k is one future of a whole scene.
-    """
+def futures(
+    network: Any, history: Tensor, batch: Tensor, targets: Tensor
+) -> tuple[Tensor, Tensor | None]:
+    """The targets' futures [M, K, 12, 2], and their logits [M, K] if the model gives any."""
+    if isinstance(network, FanNet):
+        return network(history, batch, targets)
     if isinstance(network, SocialGAN):
         context, noise = network.encode(history, batch), network.draw_noise(batch)
         pieces = noise.split(max(_ROWS_AT_ONCE // len(batch), 1), dim=1)
         moves = torch.cat([network.decode(context, history, batch, z)[targets] for z in pieces], 1)
-        scene = batch[targets].unique(return_inverse=True)[1]
-        paths = _most_central_first(history[targets, None, -1:] + moves.cumsum(2), scene)
-    elif isinstance(network, FanNet):
-        paths, logits = network(history, batch, targets)
-        probability, order = logits.double().softmax(1).sort(descending=True, stable=True)
-        return paths[torch.arange(len(paths)).unsqueeze(1), order], probability
-    else:
-        seen = network.observe(history, batch, targets)  # type: ignore[operator]
-        size = _ROWS_AT_ONCE // (20 if network.second_stage is None else 400)
-        parts = (seen.of(slice(at, at + size)) for at in range(0, len(targets), size))
-        paths = torch.cat([network.futures(part) for part in parts])  # type: ignore[operator]
-        paths = _most_central_first(paths, targets)
-    return paths, paths.new_full(paths.shape[:2], 1 / paths.shape[1], dtype=torch.float64)
+        return history[targets, None, -1:] + _most_central_first(
+            moves.cumsum(2), batch[targets]
+        ), None
+    seen = network.observe(history, batch, targets)
+    size = _ROWS_AT_ONCE // (20 if network.second_stage is None else 400)
+    parts = (seen.of(slice(at, at + size)) for at in range(0, len(targets), size))
+    return torch.cat([network.futures(part) for part in parts]), None
 
 
-def _most_central_first(paths: Tensor, group: Tensor) -> Tensor:
-    """Order the futures by how near their ends are to each other, summed over each `group` [M]."""
-    ends = (paths[:, :, -1] - paths[:, :1, -1]).float()
-    spread = ops.scatter((ends.unsqueeze(1) - ends.unsqueeze(2)).norm(dim=3).sum(2), group)
-    return paths[torch.arange(len(paths)).unsqueeze(1), spread.argsort(stable=True)[group]]
+def likeliest_first(
+    paths: Tensor, logits: Tensor | None, priors: Sequence[float]
+) -> tuple[Tensor, Tensor]:
+    """What `futures` gave, as paths and falling probabilities. Without logits, those are the
+    `priors`, or else equal."""
+    if logits is None:
+        logits = paths.new_tensor(priors or [1] * paths.shape[1]).log().expand(paths.shape[:2])
+    probability, order = logits.double().softmax(1).sort(descending=True, stable=True)
+    return _in_order(paths, order), probability
+
+
+def _in_order(paths: Tensor, order: Tensor) -> Tensor:
+    return paths[torch.arange(len(paths)).unsqueeze(1), order]
+
+
+def _most_central_first(paths: Tensor, batch: Tensor) -> Tensor:
+    """Orders Social GAN's samples scene by scene, since sample k is one future of a whole scene."""
+    ends, scene = paths[:, :, -1], batch.unique(return_inverse=True)[1]
+    spread = ops.scatter((ends.unsqueeze(1) - ends.unsqueeze(2)).norm(dim=3).sum(2), scene)
+    return _in_order(paths, spread.argsort(stable=True)[scene])

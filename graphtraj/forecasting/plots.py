@@ -45,7 +45,7 @@ def _draw_fans(
     agents, futures = chance.shape
     lines = np.concatenate([history[:, None, -1:].repeat(futures, 1), paths], axis=2)
     lines, shades = lines.reshape(agents * futures, *lines.shape[2:]), colours.repeat(futures, 0)
-    shades[:, 3] = (0.12 + 0.5 * chance / chance.max(1, keepdims=True)).ravel()
+    shades[:, 3] = (0.03 + 0.6 * chance / chance.max(1, keepdims=True)).ravel()
     shades[::futures, 3] = 1
     widths = np.tile(np.where(np.arange(futures), 0.7, 2), agents)
     fans = axes.add_collection(LineCollection(list(lines), colors=shades, linewidths=widths))

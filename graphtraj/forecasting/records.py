@@ -72,7 +72,7 @@ class Forecast:
     paths: np.ndarray
     """Positions in metres, [N, K, 12, 2]."""
     probability: np.ndarray
-    """That a path comes closest to what will happen, [N, K]. Each row sums to 1."""
+    """Of each path, as the stand-in for all outcomes near it, [N, K]. Each row sums to 1."""
 
     @property
     def time(self) -> np.ndarray:

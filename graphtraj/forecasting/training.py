@@ -1,7 +1,7 @@
 """Trains a forecaster on recordings."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,19 @@ import torch
 
 from graphtraj.forecasting.forecaster import TASK, Forecaster
 from graphtraj.forecasting.loops import Adversarial, WinnerTakesAll
-from graphtraj.forecasting.networks import Settings
+from graphtraj.forecasting.losses import distances
+from graphtraj.forecasting.networks import Settings, futures
 from graphtraj.forecasting.recipes import OPTIONS, RECIPES, Recipe
 from graphtraj.forecasting.records import HORIZON, OBSERVED, Trajectories
 from graphtraj.forecasting.sampling import TrainingScenes
 from graphtraj.forecasting.windows import Scenes, Windows
-from graphtraj.models import SocialGAN, SocialGANDiscriminator
+from graphtraj.models import SocialCircleBackbone, SocialGAN, SocialGANDiscriminator
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.training import fit
 
 _VALIDATION_TARGETS = 3000
 _VALIDATION_BATCHES = 8
+_PRIOR_BATCHES = 16
 
 
 def _validation_start(recording: Trajectories, share: float) -> float:
@@ -84,7 +86,23 @@ def train_forecaster(
         run = asdict(recipe) | {"model": model, "options": [options, of_discriminator]}
         run["data"] = [[r.digest, r.fps, len(t)] for r, t in zip(recordings, training, strict=True)]
         fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress)
+        if isinstance(network, SocialCircleBackbone):
+            settings = replace(settings, priors=style_priors(network, loop.scenes))
     return Forecaster(settings, network)
+
+
+@torch.no_grad()
+def style_priors(network: SocialCircleBackbone, scenes: TrainingScenes) -> list[float]:
+    """The share of some training targets for which each style comes closest. A style that never
+    wins is never trained, and must not pass for a likely future."""
+    torch.manual_seed(0)
+    winners = []
+    for number in range(_PRIOR_BATCHES):
+        history, batch, targets, future = map(torch.as_tensor, scenes[number])
+        errors = distances(futures(network.eval(), history, batch, targets)[0], future).mean(2)
+        winners.append(errors.argmin(1))
+    wins = torch.cat(winners).bincount(minlength=errors.shape[1]) + 0.5
+    return (wins / wins.sum()).tolist()
 
 
 def _discriminator(options: Mapping[str, Any]) -> SocialGANDiscriminator:

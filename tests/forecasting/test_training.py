@@ -107,6 +107,17 @@ def test_the_gan_losses_equal_the_plain_ones_with_their_gradients():
     assert_close(differentiated(ours), differentiated(PlainSocialGAN(*ours, sizes)))
 
 
+def test_a_style_that_never_wins_comes_last():
+    forecaster = train("v2net", epochs=1)
+    priors = np.array(forecaster.settings.priors)
+    assert priors.max() > 10 * priors.min()
+    forecast = forecaster.predict(history := np.ones((1, 8, 2)).cumsum(1))
+    torch.manual_seed(0)
+    styles = forecaster.network(torch.tensor(history)).detach()
+    assert np.allclose(forecast.paths[0, 0], styles[0, priors.argmax()], atol=1e-5)
+    assert np.allclose(forecast.probability[0], np.sort(priors)[::-1])
+
+
 def test_labels_are_smoothed_within_0_and_1():
     # At a logit of 0, the gradient is 0.5 less the label.
     logit = torch.zeros(1, requires_grad=True)
