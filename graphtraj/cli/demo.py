@@ -33,6 +33,7 @@ def _forecast(out: Path, seed: int) -> None:
         f"{len(result.last)} of them in {out / 'futures.png'}."
     )
     print_forecast_scores({"simulated": evaluate_forecaster(forecaster, [walkers])})
+    print("The model has seen only real people. K-means was fitted to this crowd.")
 
 
 def _track(out: Path, seed: int) -> None:

@@ -109,10 +109,11 @@ def _trajnet_rows(path: Path) -> _Rows:
                     ids.append(track["p"] if isinstance(track["p"], str) else int(track["p"]))
                     lines.append(number)
                 elif rate := record["scene"].get("fps"):  # of the rows, not of the frame numbers
-                    dt = 1 / float(rate)
+                    dt = check_dt(1 / float(rate))
             except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
                 raise InputError(
-                    f'{path}, line {number}: expected a "scene", or a "track" with f, p, x and y'
+                    f'{path}, line {number}: expected a "track" with f, p, x and y, '
+                    'or a "scene" with a sensible fps'
                 ) from None
     values = np.reshape(numbers, (-1, 3))
     return _Rows(

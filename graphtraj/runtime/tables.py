@@ -19,6 +19,7 @@ from graphtraj.runtime.errors import InputError
 _LINES_INSPECTED = 40
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|[-+]?inf", re.IGNORECASE)
 _WHOLE = r"[-+]?(?:0|[1-9]\d*)(?:[.,]0*|(?:[.,]\d+)?[eE]\+?\d\d?)?"  # so not 007, nor 1.10
+_COMMENT = re.compile(r"%|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 _SPACES = r"\s+"
 
 
@@ -143,10 +144,14 @@ def read_table(path: Path) -> Table:
 
     separator = _separator(max(rows, key=len) if rows else (filled or lines)[-1])
     fields = [_split(line.lstrip("#%"), separator) for line in lines]
-    commented = [line.startswith(("#", "%")) for line in lines]
+    commented = [bool(_COMMENT.match(line)) for line in lines]
     data = [n for n, row in enumerate(fields) if _is_data(row) and not commented[n]]
     first = data[0] if data else len(lines)
     header = _header(fields[:first], fields[first] if data else None, separator)
+    if header is not None:  # beside a column of text, one bad cell leaves a row few numbers
+        for n in reversed(range(fields.index(header) + 1, first)):
+            fits = len(fields[n]) == len(header) and not commented[n]
+            first = n if fits and any(map(_NUMBER.fullmatch, fields[n])) else first
     if not data and (header is None or len(filled) > 1):
         raise InputError(f"{path}: found no row of numbers in the first {len(lines)} lines")
     if header is not None and data and any(fields[first][len(header) :]):
