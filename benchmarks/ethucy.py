@@ -1,6 +1,7 @@
 """Trains and scores every forecasting model on ETH/UCY, leaving out each scene in turn.
 
 Finished runs are kept in the output folder, so the command can be stopped and started again.
+Empty the folder after changing a model or a recipe.
 """
 
 import argparse
@@ -51,7 +52,8 @@ ROWS = {
 
 def run(options: argparse.Namespace, name: str, scene: str) -> dict[str, Any]:
     """Train one model on one thread and score it, unless that has been done."""
-    row, path = ROWS[name], options.out / f"{name}-{scene}.safetensors"
+    row, folder = ROWS[name], options.out / f"seed-{options.seed}-effort-{options.effort:g}"
+    path = folder / f"{name}-{scene}.safetensors"
     if not (result := path.with_suffix(".json")).exists():
         torch.set_num_threads(1)
         recordings = [read_trajectories(options.data / file) for file in ethucy.FILES]

@@ -112,12 +112,14 @@ def train(
     """Train a forecaster: the default one, Social GAN, or a SocialCircle backbone."""
     from graphtraj.forecasting import ethucy
     from graphtraj.forecasting.io import find_tables, read_trajectories
-    from graphtraj.forecasting.recipes import RECIPES
+    from graphtraj.forecasting.recipes import BACKBONES, RECIPES
     from graphtraj.forecasting.training import train_forecaster
     from graphtraj.runtime.training import checkpoint_path
 
     files = [file for path in data for file in find_tables(path)]
     check_output(out, files)
+    if not circle and model not in BACKBONES:
+        raise InputError(f"--no-circle is for {', '.join(BACKBONES)}; {model} has no circle")
     named = {"epochs": epochs, "steps_per_epoch": steps_per_epoch, "batch_size": batch_size}
     named |= {"learning_rate": learning_rate, "seed": seed}  # type: ignore[dict-item]
     options = {name: value for name, value in named.items() if value is not None}

@@ -117,6 +117,7 @@ class ETHUCY(InMemoryDataset):
         ethucy.download(self.raw_dir, self.url)
 
     def process(self) -> None:
+        self.download()  # which also checks the files that were there
         others, chosen = ethucy.leave_out(list(map(read_trajectories, self.raw_paths)), self.scene)
         if self.split != "test":
             parts = map(Trajectories.cut, others, ethucy.validation_starts(others))

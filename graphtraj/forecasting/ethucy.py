@@ -4,6 +4,7 @@ ETH is by Pellegrini et al. (2009) and UCY by Lerner et al. (2007), in the form 
 Trajectron++ distribute.
 """
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -56,7 +57,7 @@ SCENES = {
 
 
 def download(folder: str | Path, url: str = URL) -> None:
-    """Fetch the files that `folder` lacks, 2.6 MB in all, and check their SHA-256."""
+    """Fetch the files that `folder` lacks, 2.6 MB in all, and check the SHA-256 of all."""
     for name, file in FILES.items():
         if not Path(folder, name).exists():
             pooch = import_extra("pooch", "downloads")
@@ -64,6 +65,8 @@ def download(folder: str | Path, url: str = URL) -> None:
                 pooch.retrieve(f"{url.rstrip('/')}/{name}", f"sha256:{file.sha256}", name, folder)
             except (OSError, ValueError) as error:
                 raise InputError(f"could not download {name}: {error}") from None
+        if hashlib.sha256(Path(folder, name).read_bytes()).hexdigest() != file.sha256:
+            raise InputError(f"{Path(folder, name)} is not the benchmark's file; move it away")
 
 
 def is_complete(recordings: Sequence[Trajectories]) -> bool:

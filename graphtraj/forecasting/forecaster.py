@@ -20,6 +20,7 @@ from graphtraj.runtime.model_files import load_model, restore, save_model
 TASK = "forecast"
 SHIPPED_WEIGHTS = Path(__file__).with_name("forecaster.safetensors")
 _AGENTS_AT_ONCE = 4096
+_SAME = 1e-4  # of the spacing: times that differ only by rounding
 
 
 class Forecaster:
@@ -82,13 +83,16 @@ class Forecaster:
         With `at`, a frame, forecast only those present at it, and read no later row.
         """
         if at is not None:
-            recording = recording[recording.frame <= at]
+            recording = recording[recording.frame <= at + _SAME * recording.spacing]
         timeline = Timeline([recording])
         is_wanted = np.roll(recording.by_agent[1], -1)
         if at is not None:
-            is_wanted &= recording.frame[timeline.row] > at - recording.spacing
-            if not is_wanted.any():
-                raise InputError(f"{recording.name}: nobody is present at frame {at:.15g}")
+            latest = recording.frame.max(initial=-np.inf)
+            if not at - latest < (1 - _SAME) * recording.spacing:
+                raise InputError(
+                    f"{recording.name}: nobody is present at {recording.clock} {at:.15g}"
+                )
+            is_wanted &= latest - recording.frame[timeline.row] < 0.9 * recording.spacing
         scenes, parts, found = np.unique(timeline.scene[is_wanted]), [], []
         check_scene_sizes(sizes := timeline.sizes(scenes))
         for run in list(runs_of_size(sizes, _AGENTS_AT_ONCE)) or [slice(0)]:
@@ -113,7 +117,7 @@ class Forecaster:
         ptr, parts = np.cumsum([0, *sizes]), []
         device = next(self.network.parameters()).device
         with torch.inference_mode(), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+            torch.default_generator.manual_seed(int(seed))
             for run in runs_of_size(sizes, _AGENTS_AT_ONCE):
                 first, last = ptr[run.start], ptr[run.stop]
                 wanted = targets[slice(*np.searchsorted(targets, [first, last]))] - first

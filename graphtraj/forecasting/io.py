@@ -12,14 +12,15 @@ import pandas as pd
 
 from graphtraj.forecasting import ethucy
 from graphtraj.forecasting.records import STEP, TableForecast, Trajectories
-from graphtraj.forecasting.validation import as_trajectories, check_dt
+from graphtraj.forecasting.validation import as_trajectories, check_dt, check_fps
 from graphtraj.runtime.arrays import Place
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import atomic_path
 from graphtraj.runtime.tables import Table, read_table
 
 _NUMBERED = ("", "id", "number", "no", "num", "index", "idx")
-_FRAME = (*(f"frame{ending}" for ending in _NUMBERED), "f", "step", "timestep")
+_FRAME = (*(f"frame{ending}" for ending in _NUMBERED), "f")
+_STEP = ("step", "timestep")  # which may count within each track, so a time goes first
 _SECONDS = (
     "time",
     "times",
@@ -33,7 +34,13 @@ _SECONDS = (
 )
 _MILLISECONDS = ("timems", "timestampms", "ms")
 _OWNERS = ("track", "agent", "pedestrian", "ped", "person", "object", "trajectory")
-_ID = (*(f"{owner}id" for owner in _OWNERS), "id", *_OWNERS, "pid", "p")
+_ID = (
+    *(f"{owner}id" for owner in _OWNERS),
+    *_OWNERS,
+    "pid",
+    "id",
+    "p",
+)  # a bare id may number rows
 _AXIS = ("{}", "{}m", "pos{}", "{}pos", "position{}", "{}position", "{}metres", "{}meters")
 _SUFFIXES = (".txt", ".csv", ".tsv", ".ndjson")
 
@@ -54,6 +61,29 @@ class _Rows(NamedTuple):
     clock: str = "frame"
 
 
+def _time_column(table: Table) -> tuple[int, float] | None:
+    """Its number, and its units in a second."""
+    for names, rate in ((_SECONDS, 1), (_MILLISECONDS, 1000)):
+        if (column := table.find(names)) is not None:
+            return column, rate
+    return None
+
+
+def _rate_beside(table: Table, frame: np.ndarray) -> float | None:
+    """Frame numbers a second, if the table also has times, and they grow evenly with the frames."""
+    if (found := _time_column(table)) is None or np.ptp(frame) == 0:
+        return None
+    cells = table.cells[found[0]].astype(str).str.replace(",", ".")
+    seconds = pd.to_numeric(cells, "coerce").to_numpy(float) / found[1]
+    if not np.isfinite(seconds).all():
+        return None
+    frame, seconds = frame - frame.mean(), seconds - seconds.mean()
+    slope = frame @ seconds / (frame @ frame)
+    return (
+        float(1 / slope) if np.std(seconds - slope * frame) < 0.01 * slope * np.ptp(frame) else None
+    )
+
+
 def _columns(table: Table) -> tuple[list[int], float | None]:
     """Those of frame or time, id, x and y. For a time, also its units in a second."""
     if table.names is None:
@@ -63,12 +93,8 @@ def _columns(table: Table) -> tuple[list[int], float | None]:
                 f"not {table.width}. Add a header that names them"
             )
         return [0, 1, 2, 3], None
-    clocks = [
-        (table.find(_FRAME), None),
-        (table.find(_SECONDS), 1),
-        (table.find(_MILLISECONDS), 1000),
-    ]
-    clock, rate = next(((c, rate) for c, rate in clocks if c is not None), (None, None))
+    frame, time = table.find(_FRAME), _time_column(table)
+    clock, rate = (frame, None) if frame is not None else time or (table.find(_STEP), None)
     found = {"frame or time": clock, "id": table.find(_ID)}
     found |= {axis: table.find([name.format(axis) for name in _AXIS]) for axis in "xy"}
     if missing := [name for name, column in found.items() if column is None]:
@@ -89,12 +115,7 @@ def _table_rows(path: Path) -> _Rows:
     rows = _Rows(
         numbers[:, 0], table.labels(identity, "id"), numbers[:, 1:], table.place, fps, None, name
     )
-    # Frame numbers beside times, which then give their rate.
-    if fps is None and (seconds := table.find(_SECONDS)) is not None:
-        times = pd.to_numeric(table.cells[seconds].astype(str).str.replace(",", "."), "coerce")
-        if times.notna().all() and np.ptp(times) > 0 and np.ptp(rows.frame) > 0:
-            return rows._replace(fps=float(np.ptp(rows.frame) / np.ptp(times)))
-    return rows
+    return rows if fps else rows._replace(fps=_rate_beside(table, rows.frame))
 
 
 def _trajnet_rows(path: Path) -> _Rows:
@@ -128,6 +149,20 @@ def _brisk_speed(recording: Trajectories) -> float:
     return float(np.quantile(speeds[speeds > 0], 0.9)) if speeds.any() else 0.0
 
 
+def _repeats_the_times(
+    rows: _Rows, recording: Trajectories, fps: float | None, dt: float | None, path: Path
+) -> bool:
+    """Whether an option says only what the time column does. If it disagrees, the column must be
+    able to hold frame numbers."""
+    assert rows.fps is not None
+    step, given = recording.spacing / rows.fps, dt or (fps and 1 / fps)
+    if given is None or abs(given - step) < 0.02 * step or recording.by_agent[1].all():
+        return True
+    if rows.fps == 1 and (rows.frame == rows.frame.round()).all():
+        return False
+    raise InputError(f"{path} has its own times, {step:.3g} s apart. Leave out --fps and --dt")
+
+
 def read_trajectories(
     path: str | Path, fps: float | None = None, dt: float | None = None
 ) -> Trajectories:
@@ -149,12 +184,20 @@ def read_trajectories(
         if path.suffix.lower() == ".ndjson" and path.is_file()
         else _table_rows(path)
     )
+    recording = as_trajectories(*rows[:3], 1, path.name, rows.place)
+    if recording.by_agent[1].all() and len(np.unique(rows.frame)) > 2:
+        raise InputError(
+            f"{path}: every row has another id. The id must name the agent, not the row"
+        )
+    if rows.clock == "time" and _repeats_the_times(rows, recording, fps, dt, path):
+        fps = dt = None
     if fps is None and dt is None:
-        fps, dt = rows.fps or (ethucy.FPS if path.name in ethucy.FILES else None), rows.dt
+        is_benchmark = path.name in ethucy.FILES and recording.spacing == ethucy.FPS * STEP
+        fps, dt = rows.fps or (ethucy.FPS if is_benchmark else None), rows.dt
     is_assumed = fps is None and dt is None
-    recording = as_trajectories(*rows[:3], 1 if fps is None else fps, path.name, rows.place)
     if fps is None:
         fps = recording.spacing / check_dt(STEP if dt is None else dt)
+    fps = check_fps(fps)
     recording = replace(recording, fps=fps, clock=rows.clock)
 
     apart = f"{recording.spacing:.6g} apart in {rows.clock}"

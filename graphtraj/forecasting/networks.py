@@ -1,6 +1,7 @@
 """The forecasting models by name, behind one call."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,9 +41,25 @@ class Settings:
         if self.model not in MODELS:
             raise InputError(f"the model must be one of {', '.join(MODELS)}, not {self.model!r}")
         try:
+            check_options(MODELS[self.model], self.network)
             return MODELS[self.model](**self.network)
         except (TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{self.model} cannot be built with {self.network}: {error}") from None
+
+
+def check_options(kind: type, options: Mapping[str, Any]) -> None:
+    """Settings are typed by hand, where `no` would count as true and 2.5 as a size."""
+    for owner in kind.__mro__:
+        for name, parameter in inspect.signature(
+            vars(owner).get("__init__", id)
+        ).parameters.items():
+            if name not in options:
+                continue
+            value = options[name]
+            if type(parameter.default) is bool and not isinstance(value, (bool, Mapping)):
+                raise TypeError(f"{name} must be true or false")
+            if parameter.annotation is int and not (type(value) is int and value > 0):
+                raise TypeError(f"{name} must be a whole number above 0")
 
 
 def futures(

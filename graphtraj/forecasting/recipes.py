@@ -59,8 +59,10 @@ class Recipe:
                 kind = "a whole number" if is_whole else "a number"
                 least = "above 0" if field.name in positive else "from 0 on"
                 raise InputError(f"{field.name} must be {kind} {least}, not {value!r}")
-        if self.validation >= 1 or self.seed >= 2**31:
-            raise InputError("validation must be below 1, and the seed below 2^31")
+        limits = {"validation": 0.9, "seed": 2**31, "scale": 2, "balance": 1, "jitter": 1}
+        for name, most in limits.items():
+            if getattr(self, name) > most:
+                raise InputError(f"{name} must be at most {most}, not {getattr(self, name)}")
 
 
 BACKBONES = "transformer", "msn", "v2net", "ev2net"

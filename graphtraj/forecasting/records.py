@@ -62,7 +62,7 @@ class Trajectories:
             return self.fps * STEP
         # The mean of the gaps near the lower median, since times are often rounded.
         typical = np.quantile(gaps, 0.5, method="lower")
-        return float(gaps[np.abs(gaps - typical) <= typical / 4].mean())
+        return float(gaps[np.abs(gaps - typical) <= 0.4 * typical].mean())
 
 
 @dataclass(frozen=True)

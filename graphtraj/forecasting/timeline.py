@@ -10,7 +10,8 @@ import numpy as np
 from graphtraj.forecasting.records import HORIZON, OBSERVED, STEP, Trajectories
 
 _PAST, _FUTURE = np.arange(1 - OBSERVED, 1), np.arange(1, HORIZON + 1)
-_SLACK = 1e-3  # steps; times that differ by less are the same
+_SLACK = 0.04  # steps; so much may be missing at the end of a track, since clocks jitter
+_BRIEF = 0.4  # steps; a move seen over less is mostly noise, and counts as if it took this long
 _APART = 100.0  # steps; a longer gap ends a track, since nothing before it is of use after it
 
 
@@ -30,6 +31,15 @@ def _ends_of_runs(values: np.ndarray, begins: np.ndarray) -> tuple[np.ndarray, n
     return values[begins][run], values[np.roll(begins, -1)][run]
 
 
+def _moments(frame: np.ndarray, spacing: float) -> np.ndarray:
+    """Numbers the rows' moments from 0. Times that follow closely are one moment, up to a whole
+    `spacing`, so that agents with clocks of their own still meet."""
+    times, inverse = np.unique(frame, return_inverse=True)
+    begins = np.diff(times, prepend=-np.inf) > spacing / 4
+    tick = (times - _ends_of_runs(times, begins)[0]) / spacing // (1 - 1e-6)
+    return (begins | (np.diff(tick, prepend=0) != 0)).cumsum()[inverse] - 1
+
+
 class Tracks:
     """Rows sorted by agent and time, laid end to end on one clock, so that a single `np.interp`
     resamples them all.
@@ -43,7 +53,7 @@ class Tracks:
     def __init__(self, begins: np.ndarray, time: np.ndarray, point: np.ndarray) -> None:
         self.gap = np.where(begins, _APART, np.diff(time, prepend=0).clip(max=_APART))
         self.clock, self.point = self.gap.cumsum(), point
-        self._born, _ = _ends_of_runs(self.clock, self.gap == _APART)
+        self._born, self._gone = _ends_of_runs(self.clock, self.gap == _APART)
 
     def _at(self, clock: np.ndarray) -> np.ndarray:
         return np.interp(clock, self.clock, self.point) if clock.size else clock.astype(complex)
@@ -58,7 +68,7 @@ class Tracks:
         wanted = now + np.reshape(delay, (-1, 1)) + _PAST
         known = wanted.clip(born, now)
         span = (now - born).clip(max=1)
-        velocity = (self.point[rows, None] - self._at(now - span)) / np.where(span > 0, span, 1)
+        velocity = (self.point[rows, None] - self._at(now - span)) / span.clip(min=_BRIEF)
         points = self._at(known) + (wanted - known) * velocity
         unknown = wanted < born - _SLACK
         unknown[:, -2] &= span[:, 0] == 0
@@ -66,7 +76,7 @@ class Tracks:
 
     def future(self, rows: np.ndarray) -> np.ndarray:
         """The 12 steps after each of `rows`, [N, 12], which must have been recorded."""
-        return self._at(self.clock[rows, None] + _FUTURE)
+        return self._at((self.clock[rows, None] + _FUTURE).clip(max=self._gone[rows, None]))
 
 
 class Timeline(Tracks):
@@ -112,7 +122,7 @@ class Timeline(Tracks):
             begins,
             frame * steps_per_frame,
             as_points(recording.position[order]),
-            (frame / spacing).round(),
+            _moments(frame, spacing),
             np.full(len(order), spacing * steps_per_frame),
         )
 

@@ -11,7 +11,7 @@ import torch
 from graphtraj.forecasting.forecaster import TASK, Forecaster
 from graphtraj.forecasting.loops import Adversarial, WinnerTakesAll
 from graphtraj.forecasting.losses import distances
-from graphtraj.forecasting.networks import Settings, futures
+from graphtraj.forecasting.networks import Settings, check_options, futures
 from graphtraj.forecasting.recipes import OPTIONS, RECIPES, Recipe
 from graphtraj.forecasting.records import HORIZON, OBSERVED, Trajectories
 from graphtraj.forecasting.sampling import TrainingScenes
@@ -70,8 +70,9 @@ def train_forecaster(
     of_discriminator = options.pop("discriminator", {}) if model == "social-gan" else {}
     settings = Settings(model, options, [recording.digest for recording in recordings])
     recipe = recipe or RECIPES.get(model, Recipe())
-    starts = validation_from or [_validation_start(r, recipe.validation) for r in recordings]
-    training, validation = zip(*map(Trajectories.cut, recordings, starts), strict=True)
+    if validation_from is None:
+        validation_from = [_validation_start(r, recipe.validation) for r in recordings]
+    training, validation = zip(*map(Trajectories.cut, recordings, validation_from), strict=True)
 
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
@@ -107,6 +108,7 @@ def style_priors(network: SocialCircleBackbone, scenes: TrainingScenes) -> list[
 
 def _discriminator(options: Mapping[str, Any]) -> SocialGANDiscriminator:
     try:
+        check_options(SocialGANDiscriminator, options)
         return SocialGANDiscriminator(**options)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"the discriminator cannot be built with {options}: {error}") from None

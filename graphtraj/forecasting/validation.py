@@ -15,10 +15,19 @@ LARGEST_FRAME = 2**53
 SHORTEST_DT, LONGEST_DT = 1e-3, 10.0  # seconds
 
 
-def check_dt(dt: float, what: str = "dt") -> float:
-    if not (isinstance(dt, (int, float, np.number)) and SHORTEST_DT <= dt <= LONGEST_DT):
-        raise InputError(f"{what} must be from {SHORTEST_DT:g} to {LONGEST_DT:g} seconds, not {dt}")
-    return float(dt)
+def check_dt(dt: Any, what: str = "dt") -> float:
+    dt = float(as_array(dt, what, np.float64, ()))
+    if not SHORTEST_DT <= dt <= LONGEST_DT:
+        raise InputError(
+            f"{what} must be from {SHORTEST_DT:g} to {LONGEST_DT:g} seconds, not {dt:g}"
+        )
+    return dt
+
+
+def check_fps(fps: float) -> float:
+    if not 0 < fps < math.inf:
+        raise InputError(f"the frame rate must be positive, not {fps}")
+    return float(fps)
 
 
 def check_scene_sizes(sizes: np.ndarray) -> None:
@@ -60,8 +69,8 @@ def as_trajectories(
         as_array(frame, "frame", np.float64, (len(position),)),
         as_array(id, "id", None, (len(position),)),
     )
-    if not 0 < fps < math.inf:
-        raise InputError(f"the frame rate must be positive, not {fps}")
+    refuse_first(id != id, place, lambda _: "the id is missing")
+    fps = check_fps(fps)
     refuse_first(
         ~(np.abs(position) <= LARGEST_COORDINATE),
         place,

@@ -19,7 +19,8 @@ def to_spectrum(path: Tensor, kind: Spectrum) -> Tensor:
     """[..., T, 2] to [..., rows, 4]: the unnormalised DFT as (Re x, Re y, Im x, Im y), or for an
     even T one Haar level as the x and y of the sums and of the differences."""
     if kind == "fft":
-        spectrum = torch.fft.fft(path, dim=-2)
+        # MKL refuses an empty batch.
+        spectrum = torch.fft.fft(path, dim=-2) if len(path) else torch.complex(path, path)
         return torch.cat([spectrum.real, spectrum.imag], dim=-1)
     even, odd = path[..., ::2, :], path[..., 1::2, :]
     return torch.cat([even + odd, even - odd], dim=-1) / math.sqrt(2)
@@ -29,6 +30,6 @@ def from_spectrum(spectrum: Tensor, steps: int, kind: Spectrum) -> Tensor:
     """The inverse, [..., steps, 2]. Of an inverse DFT it keeps the real part."""
     first, second = spectrum.chunk(2, dim=-1)
     if kind == "fft":
-        return torch.fft.ifft(torch.complex(first, second), dim=-2).real
+        return torch.fft.ifft(torch.complex(first, second), dim=-2).real if len(first) else first
     pairs = torch.stack([first + second, first - second], dim=-2) / math.sqrt(2)
     return pairs.flatten(-3, -2)[..., :steps, :]

@@ -83,10 +83,8 @@ class SocialPoolConv(MessagePassing):
         ):
             # propagate_type: (x: Tensor, pos: Tensor)
             return self.propagate(edges_of(pos, edge_index, batch), x=x, pos=pos)
-        senders = senders_of(pos, edge_index, batch)
-        # Each end of an offset is projected apart, so large coordinates would lose their digits.
-        origin = pos[:1] if edge_index is not None else pos[senders.order[senders.start]]
-        return self._fused(x, (pos - origin.detach().nan_to_num(0, 0, 0)).to(x.dtype), senders)
+        with torch.autocast(x.device.type, enabled=False):  # bfloat16 would blur the positions
+            return self._fused(x.to(self.embedding.weight.dtype), pos, edge_index, batch)
 
     def message(self, x_j: Tensor, pos_i: Tensor, pos_j: Tensor) -> Tensor:
         return self.mlp(torch.cat([self.embedding((pos_j - pos_i).to(x_j.dtype)), x_j], dim=1))
@@ -96,13 +94,28 @@ class SocialPoolConv(MessagePassing):
             return ops.scatter(inputs, index, dim_size=dim_size, reduce=reduce)
         return self.aggr_module(inputs, index, dim_size=dim_size)
 
-    def _fused(self, x: Tensor, pos: Tensor, senders: ops.Senders) -> Tensor:
+    def _fused(
+        self, x: Tensor, pos: Tensor, edge_index: Tensor | None, batch: Tensor | None
+    ) -> Tensor:
         first, second = self.mlp.lins
         of_offset, of_x = first.weight.tensor_split([self.embedding.out_channels], dim=1)
-        of_pos = of_offset @ self.embedding.weight
+        of_pos, outer = of_offset @ self.embedding.weight, (second.weight, second.bias)
         bias = linear(self.embedding.bias, of_offset, first.bias)
+        if edge_index is not None and pos.dtype != x.dtype:  # map coordinates, in scenes unknown
+            source, target = edges = edges_of(pos, edge_index, None)
+            incoming, offset = (
+                ops.sort_rows(target, x.shape[0]),
+                (pos[source] - pos[target]).to(x.dtype),
+            )
+            terms = linear(x, of_x, bias), None
+            return ops.edge_mlp(
+                *terms, edges, offset, of_pos, *outer, incoming=incoming, reduce="max"
+            )
+        # Each end of an offset is projected apart, so large coordinates would lose their digits.
+        senders = senders_of(pos, edge_index, batch)
+        origin = pos[:1] if edge_index is not None else pos[senders.order[senders.start]]
+        pos = (pos - origin.detach().nan_to_num(0, 0, 0)).to(x.dtype)
         source_term = wide_linear(torch.cat([pos, x], 1), torch.cat([of_pos, of_x], 1), bias)
-        weights = None, second.weight, second.bias
         return ops.edge_mlp(
-            source_term, linear(-pos, of_pos), senders, None, *weights, reduce="max"
+            source_term, linear(-pos, of_pos), senders, None, None, *outer, reduce="max"
         )

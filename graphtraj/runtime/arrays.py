@@ -27,6 +27,8 @@ def as_array(values: Any, name: str, dtype: Any, shape: tuple[int | str, ...]) -
         values = values.detach().cpu()
         values = values.float() if values.dtype == torch.bfloat16 else values
     try:
+        if np.ma.is_masked(values):
+            values = values.astype(float).filled(np.nan)
         array = np.asarray(values, dtype=dtype)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None

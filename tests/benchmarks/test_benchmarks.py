@@ -53,9 +53,9 @@ def test_the_forecasting_table_is_made_once(real_data, tmp_path, capsys):
     ethucy.main(line.split())
     table = capsys.readouterr().out
     assert "| constant velocity | likeliest | 1.075/2.282 |" in table
-    (tmp_path / "default-eth.safetensors").unlink()
+    next(tmp_path.glob("*/default-eth.safetensors")).unlink()
     ethucy.main(line.split())
-    assert capsys.readouterr().out == table and not list(tmp_path.glob("*.safetensors"))
+    assert capsys.readouterr().out == table and not list(tmp_path.rglob("*.safetensors"))
 
 
 def test_peak_memory_counts_what_is_held_at_once():

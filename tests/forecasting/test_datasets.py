@@ -106,3 +106,6 @@ def test_a_download_with_another_checksum_is_not_kept(tmp_path, server):
     with pytest.raises(InputError, match=r"biwi_hotel\.txt.*SHA256"):
         ETHUCY(tmp_path / "data", "eth", url=url)
     assert [file.name for file in (tmp_path / "data" / "raw").iterdir()] == ["biwi_eth.txt"]
+    (tmp_path / "data" / "raw" / "biwi_eth.txt").write_text("0 1 2 3")
+    with pytest.raises(InputError, match="is not the benchmark's file"):
+        ETHUCY(tmp_path / "data", "eth", url=url)

@@ -47,7 +47,7 @@ def test_shapes_order_and_repeatability(forecaster, crowd):
     assert SHIPPED_WEIGHTS.stat().st_size < 5e6
 
 
-def test_it_beats_constant_velocity_on_a_simulated_crowd(forecaster):
+def test_the_best_future_is_far_closer_than_constant_velocity(forecaster):
     scores = evaluate_forecaster(forecaster, [simulate_walkers(40, 160)])
     assert scores["default"]["ade_per_agent"] < 0.6 * scores["constant velocity"]["ade_per_agent"]
 
@@ -98,8 +98,41 @@ def test_other_time_steps_are_resampled(forecaster, dt, steps):
 
 
 def test_a_history_shorter_than_one_step_still_has_a_velocity(forecaster):
-    found = forecaster.predict(straight((1, 0.6), 4, 0.04), 0.04).paths
+    found = forecaster.predict(straight((1, 0.6), 6, 0.04), 0.04).paths
     assert_allclose(found, forecaster.predict(straight((1, 0.6), 2)).paths, atol=1e-3)
+
+
+def test_the_noise_of_two_video_frames_is_no_sprint(forecaster):
+    history = 0.03 * np.random.default_rng(0).standard_normal((50, 2, 2))
+    ends = forecaster.predict(history, torch.tensor(0.04), np.arange(50)).paths[:, 0, -1]
+    assert np.median(np.linalg.norm(ends, axis=1)) < 1.5
+
+
+def test_a_masked_position_is_a_missed_one(forecaster):
+    history = straight((1, 0.6))
+    history[0, 3] = -999
+    found = forecaster.predict(np.ma.masked_equal(history, -999), seed=np.int64(1)).paths
+    assert_allclose(found, forecaster.predict(straight((1, 0.6))).paths, atol=1e-4)
+
+
+def test_a_stray_row_off_the_beat_changes_nothing(forecaster):
+    walkers = simulate_walkers()
+    rows = [(-0.5, walkers.frame), (999, walkers.id), ([50, 50], walkers.position)]
+    stray = as_trajectories(*(np.concatenate([[one], rest]) for one, rest in rows), 2.5)
+    assert Windows([stray]).scored.sum() == Windows([walkers]).scored.sum()
+    found, expected = (forecaster.predict_table(r).forecast.paths for r in (stray, walkers))
+    assert_allclose(found[:-1], expected, atol=1e-4)
+
+
+def test_times_in_seconds_with_rounding_or_jitter_act_as_frames(forecaster):
+    walkers = simulate_walkers()
+    timed = as_trajectories(walkers.frame * 0.4, walkers.id, walkers.position, 1)
+    for frame in range(25, 45):
+        present = forecaster.predict_table(timed, at=round(frame * 0.4, 1)).last.id
+        assert_array_equal(present, np.sort(walkers.id[walkers.frame == frame]))
+    jitter = np.random.default_rng(0).uniform(-0.004, 0.004, len(walkers))
+    shaky = as_trajectories(timed.frame + jitter, walkers.id, walkers.position, 1)
+    assert_array_equal(Windows([shaky]).scored, Windows([walkers]).scored)
 
 
 def test_no_later_row_reaches_a_forecast(forecaster):

@@ -43,6 +43,11 @@ def test_tables_as_people_save_them(tmp_path, text):
     [
         (lines("{0},{1},{2},{3}"), {"dt": 0.4}),
         ("time,id,x,y\n" + lines("{4},{1},{2},{3}"), {}),
+        ("time,id,x,y\n" + lines("{4},{1},{2},{3}"), {"fps": 2.5}),
+        ("t,id,x,y\n" + lines("{0},{1},{2},{3}"), {"fps": 25}),
+        ("time,id,x,y,step\n" + lines("{4},{1},{2},{3},{2}"), {}),
+        ("id,person,time,x,y\n" + lines("{0}{1},{1},{4},{2},{3}"), {}),
+        ("track_id,frame_id,timestamp_ms,x,y\n" + lines("{1},{0},{5},{2},{3}"), {}),
         ("timestamp_ms,id,x,y\n" + lines("{5},{1},{2},{3}"), {}),
         ("frame,time,id,x,y\n" + lines("{0},{4},{1},{2},{3}"), {}),
     ],
@@ -55,6 +60,9 @@ def test_the_time_step_comes_from_an_option_or_the_file(tmp_path, text, options,
 def test_the_time_step_is_never_assumed_silently(tmp_path):
     with pytest.warns(UserWarning, match="10 apart in frame, which is taken as 0.4 s"):
         assert read_trajectories(written(tmp_path, lines("{0},{1},{2},{3}"))).fps == 25
+    every_6 = lines("{0},{1},{2},{3}", [(row[0] * 0.6, *row[1:]) for row in ROWS])
+    with pytest.warns(UserWarning, match="6 apart"):  # the benchmark's name, but another file
+        read_trajectories(written(tmp_path, every_6, "biwi_eth.txt"))
     at_25_hz = written(tmp_path, "".join(f"{t},1,{0.05 * t},0\n" for t in range(50)))
     with pytest.raises(InputError, match=r"0\.125 m/s.*--fps"):
         read_trajectories(at_25_hz)
@@ -91,6 +99,8 @@ def test_trajnet(tmp_path):
         (lines("{0},{1},{2},{3}") + "40,,2,2\n", "line 9: id is missing"),
         ("frame,id,x,y\n0,a,n/a,1\n" + lines("{0},p{1},{2},{3}"), "line 2: x is 'n/a'"),
         ("frame,id,x,y\n#REF!,a,1,1\n" + lines("{0},p{1},{2},{3}"), "line 2: frame is '#REF!'"),
+        ("time,id,x,y\n" + lines("{4},{1},{2},{3}"), "its own times, 0.4 s apart"),
+        (lines("{0},1{0}{1},{2},{3}"), "every row has another id"),
         (lines("{0},{1},{2},0,{3}"), "without a header there must be 4 columns"),
         ("frame,id,lat,lon\n" + lines("{0},{1},{2},{3}"), "no column for x, y"),
         (lines("{0},{1},{0}00,{3}"), "must be in metres"),

@@ -50,7 +50,7 @@ def test_every_model_trains_and_is_saved_whole(tmp_path, model):
 
 
 @pytest.mark.parametrize(
-    ("model", "steps", "limit"), [("default", 60, 0.25), ("social-gan", 250, 0.9)]
+    ("model", "steps", "limit"), [("default", 100, 0.3), ("social-gan", 250, 0.9)]
 )
 def test_straight_walkers_are_learnt_in_all_directions(model, steps, limit):
     moves = 0.5 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
@@ -61,7 +61,9 @@ def test_straight_walkers_are_learnt_in_all_directions(model, steps, limit):
         [as_trajectories(frame, agent, paths.reshape(-1, 2), 2.5)], model, recipe
     )
     errors = np.linalg.norm(forecaster.predict(paths[:, :8]).paths - paths[:, None, 8:20], axis=3)
-    assert (errors.mean(2).min(1) < limit).all()  # standing still would be 3.25 m off
+    # Standing still would be 3.25 m off, and the untrained default is about 1 m off with its first.
+    counted = errors[:, :1] if model == "default" else errors
+    assert (counted.mean(2).min(1) < limit).all()
 
 
 @pytest.mark.parametrize("model", ["default", "social-gan", "ev2net"])
@@ -147,5 +149,7 @@ def test_what_cannot_be_trained_is_named():
         train_forecaster([simulate_walkers(steps=15)])
     with pytest.raises(InputError, match="cannot be built"):
         train_forecaster(WALKERS, options={"width": 3})
+    with pytest.raises(InputError, match="second_stage must be true or false"):
+        train_forecaster(WALKERS, "msn", options={"second_stage": "no"})
     with pytest.raises(InputError, match="12 steps, not 8"):
         train_forecaster(WALKERS, "social-gan", options={"horizon": 8})

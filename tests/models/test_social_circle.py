@@ -28,6 +28,7 @@ def test_backbones_read_their_neighbours_and_turn_with_the_scene(kind, circle):
     model, history, noise = kind(circle, **SMALL).eval(), walks(), torch.randn(6, 8, 16)
     paths = model(history, BATCH, noise=noise)
     assert paths.shape == (6, 1 if kind is TrajectoryTransformer else 20, 12, 2)
+    assert model(history[:0]).shape == (0, *paths.shape[1:])
     paths.square().sum().backward()
     assert all(parameter.grad.any() for parameter in model.parameters())
 

@@ -144,7 +144,8 @@ def test_angular_bins():
 def test_map_coordinates_and_lazy_sizes(layer):
     x, pos = torch.randn(N, 4), torch.randn(N, 2).double()
     far = pos + 1e6 * BATCH[:, None]
-    assert_close(layer(x, far, batch=BATCH), layer(x, pos.float(), batch=BATCH))
+    for graph in both_graphs():
+        assert_close(layer(x, far, **graph), layer(x, pos.float(), batch=BATCH))
     lazy = type(layer)(-1, 3)
     assert_close(lazy(x, pos), lazy(x, pos))
 
