@@ -21,6 +21,7 @@ MODELS: dict[str, type[Module]] = {
     "v2net": V2Net,
     "ev2net": EV2Net,
 }
+_SOFTNESS = 0.3  # of the mean distance between futures
 _ROWS_AT_ONCE = 20_000  # futures; this bounds the working memory
 
 
@@ -84,12 +85,25 @@ def futures(
 def likeliest_first(
     paths: Tensor, logits: Tensor | None, priors: Sequence[float]
 ) -> tuple[Tensor, Tensor]:
-    """What `futures` gave, as paths and falling probabilities. Without logits, those are the
-    `priors`, or else equal."""
+    """What `futures` gave, as paths and falling probabilities. Without logits, those follow from
+    the `priors`, or else are equal."""
     if logits is None:
-        logits = paths.new_tensor(priors or [1] * paths.shape[1]).log().expand(paths.shape[:2])
+        logits = _style_logits(paths, priors) if priors else paths.new_zeros(paths.shape[:2])
     probability, order = logits.double().softmax(1).sort(descending=True, stable=True)
     return _in_order(paths, order), probability
+
+
+def _style_logits(paths: Tensor, priors: Sequence[float]) -> Tensor:
+    """The priors alone would tell a walker to stop, since one style serves all who stand. So a
+    style also loses by how far it ends from the agent's other futures."""
+    prior = paths.new_tensor(priors)
+    spread = _end_distances(paths) @ prior
+    return prior.log() - spread / (_SOFTNESS * spread @ prior + 1e-9).unsqueeze(1)
+
+
+def _end_distances(paths: Tensor) -> Tensor:
+    """Between the ends of each agent's futures, [M, K, K]."""
+    return (paths[:, :, None, -1] - paths[:, None, :, -1]).norm(dim=3)
 
 
 def _in_order(paths: Tensor, order: Tensor) -> Tensor:
@@ -98,6 +112,6 @@ def _in_order(paths: Tensor, order: Tensor) -> Tensor:
 
 def _most_central_first(paths: Tensor, batch: Tensor) -> Tensor:
     """Orders Social GAN's samples scene by scene, since sample k is one future of a whole scene."""
-    ends, scene = paths[:, :, -1], batch.unique(return_inverse=True)[1]
-    spread = ops.scatter((ends.unsqueeze(1) - ends.unsqueeze(2)).norm(dim=3).sum(2), scene)
+    scene = batch.unique(return_inverse=True)[1]
+    spread = ops.scatter(_end_distances(paths).sum(2), scene)
     return _in_order(paths, spread.argsort(stable=True)[scene])

@@ -12,6 +12,7 @@ from graphtraj import Forecaster
 from graphtraj.forecasting import as_trajectories, loops, simulate_walkers
 from graphtraj.forecasting.adversarial import Adversaries
 from graphtraj.forecasting.losses import adversarial_loss
+from graphtraj.forecasting.networks import likeliest_first
 from graphtraj.forecasting.recipes import RECIPES
 from graphtraj.forecasting.sampling import TrainingScenes
 from graphtraj.forecasting.training import train_forecaster
@@ -109,15 +110,15 @@ def test_the_gan_losses_equal_the_plain_ones_with_their_gradients():
     assert_close(differentiated(ours), differentiated(PlainSocialGAN(*ours, sizes)))
 
 
-def test_a_style_that_never_wins_comes_last():
-    forecaster = train("v2net", epochs=1)
-    priors = np.array(forecaster.settings.priors)
-    assert priors.max() > 10 * priors.min()
-    forecast = forecaster.predict(history := np.ones((1, 8, 2)).cumsum(1))
-    torch.manual_seed(0)
-    styles = forecaster.network(torch.tensor(history)).detach()
-    assert np.allclose(forecast.paths[0, 0], styles[0, priors.argmax()], atol=1e-5)
-    assert np.allclose(forecast.probability[0], np.sort(priors)[::-1])
+def test_neither_an_unused_style_nor_a_stray_one_is_the_likeliest():
+    priors = np.array(train("v2net", epochs=1).settings.priors)
+    assert priors.max() > 10 * priors.min() and priors.sum() == pytest.approx(1)
+    # A walker's futures: standing, which wins most often overall, three ahead, and four unused.
+    ends = torch.tensor([0.0, 4, 5, 6, -9, -9, -9, -9])
+    priors = [0.3, 0.23, 0.23, 0.23] + [0.0025] * 4
+    paths, probability = likeliest_first(ends.view(1, 8, 1, 1).repeat(1, 1, 12, 2), None, priors)
+    assert paths[0, 0, -1, 0] in (4, 5) and paths[0, 3:, -1, 0].tolist() == [0, -9, -9, -9, -9]
+    assert probability[0, :3].sum() > 0.8
 
 
 def test_labels_are_smoothed_within_0_and_1():
