@@ -123,7 +123,8 @@ class Forecaster:
                 wanted = targets[slice(*np.searchsorted(targets, [first, last]))] - first
                 if len(wanted):
                     arrays = history[first:last], batch[first:last], wanted
-                    inputs = (torch.as_tensor(array, device=device) for array in arrays)
-                    outputs = likeliest_first(*futures(self.network, *inputs), self.settings.priors)
+                    past, scenes, rows = (torch.as_tensor(array, device=device) for array in arrays)
+                    found = futures(self.network, past, scenes, rows)
+                    outputs = likeliest_first(*found, past[rows], self.settings.priors)
                     parts.append(Forecast(*(tensor.cpu().numpy() for tensor in outputs)))
         return Forecast.joined(parts)

@@ -11,6 +11,7 @@ from torch.nn import Module
 
 from graphtraj import ops
 from graphtraj.models import MSN, EV2Net, FanNet, SocialGAN, TrajectoryTransformer, V2Net
+from graphtraj.models.motion import displacements
 from graphtraj.runtime.errors import InputError
 
 MODELS: dict[str, type[Module]] = {
@@ -21,6 +22,7 @@ MODELS: dict[str, type[Module]] = {
     "v2net": V2Net,
     "ev2net": EV2Net,
 }
+PACES = 0.1, 0.3  # metres a step, between standing, strolling and walking
 _SOFTNESS = 0.3  # of the mean distance between futures
 _ROWS_AT_ONCE = 20_000  # futures; this bounds the working memory
 
@@ -35,8 +37,8 @@ class Settings:
     """Arguments of that model's class."""
     trained_on: list[str] = field(default_factory=list)
     """A digest of each recording that it was trained or validated on."""
-    priors: list[float] = field(default_factory=list)
-    """How often each style of a SocialCircle backbone came closest in training."""
+    priors: list[list[float]] = field(default_factory=list)
+    """For each `pace_class`, how often each style of a backbone came closest in training."""
 
     def build(self) -> Module:
         if self.model not in MODELS:
@@ -83,22 +85,24 @@ def futures(
 
 
 def likeliest_first(
-    paths: Tensor, logits: Tensor | None, priors: Sequence[float]
+    paths: Tensor, logits: Tensor | None, history: Tensor, priors: Sequence[Sequence[float]]
 ) -> tuple[Tensor, Tensor]:
-    """What `futures` gave, as paths and falling probabilities. Without logits, those follow from
-    the `priors`, or else are equal."""
-    if logits is None:
-        logits = _style_logits(paths, priors) if priors else paths.new_zeros(paths.shape[:2])
+    """What `futures` gave for targets with this `history`, as paths and falling probabilities.
+    Without logits, those follow from the `priors`, or else are equal."""
+    if logits is None and priors:
+        prior = paths.new_tensor(priors)[pace_class(history)]
+        spread = (_end_distances(paths) * prior.unsqueeze(1)).sum(2)
+        logits = prior.log() - spread / (_SOFTNESS * (spread * prior).sum(1, keepdim=True) + 1e-9)
+    logits = paths.new_zeros(paths.shape[:2]) if logits is None else logits
     probability, order = logits.double().softmax(1).sort(descending=True, stable=True)
     return _in_order(paths, order), probability
 
 
-def _style_logits(paths: Tensor, priors: Sequence[float]) -> Tensor:
-    """The priors alone would tell a walker to stop, since one style serves all who stand. So a
-    style also loses by how far it ends from the agent's other futures."""
-    prior = paths.new_tensor(priors)
-    spread = _end_distances(paths) @ prior
-    return prior.log() - spread / (_SOFTNESS * spread @ prior + 1e-9).unsqueeze(1)
+def pace_class(history: Tensor) -> Tensor:
+    """How many of `PACES` each agent exceeds, [N]. One style serves all who stand, and so wins
+    often, but says nothing of a walker."""
+    pace = displacements(history)[:, -3:].mean(1).norm(dim=1)
+    return torch.bucketize(pace, pace.new_tensor(PACES))
 
 
 def _end_distances(paths: Tensor) -> Tensor:

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import normalize, one_hot
 
+from graphtraj import ops
 from graphtraj.forecasting.forecaster import TASK, Forecaster
 from graphtraj.forecasting.loops import Adversarial, WinnerTakesAll
 from graphtraj.forecasting.losses import distances
-from graphtraj.forecasting.networks import Settings, check_options, futures
+from graphtraj.forecasting.networks import PACES, Settings, check_options, futures, pace_class
 from graphtraj.forecasting.recipes import OPTIONS, RECIPES, Recipe
 from graphtraj.forecasting.records import HORIZON, OBSERVED, Trajectories
 from graphtraj.forecasting.sampling import TrainingScenes
@@ -93,17 +95,17 @@ def train_forecaster(
 
 
 @torch.no_grad()
-def style_priors(network: SocialCircleBackbone, scenes: TrainingScenes) -> list[float]:
-    """The share of some training targets for which each style comes closest. A style that never
-    wins is never trained, and must not pass for a likely future."""
+def style_priors(network: SocialCircleBackbone, scenes: TrainingScenes) -> list[list[float]]:
+    """At each pace, the share of some training targets for which each style comes closest. A style
+    that never wins is never trained, and must not pass for a likely future."""
     torch.manual_seed(0)
-    winners = []
+    wins = []
     for number in range(_PRIOR_BATCHES):
         history, batch, targets, future = map(torch.as_tensor, scenes[number])
         errors = distances(futures(network.eval(), history, batch, targets)[0], future).mean(2)
-        winners.append(errors.argmin(1))
-    wins = torch.cat(winners).bincount(minlength=errors.shape[1]) + 0.5
-    return (wins / wins.sum()).tolist()
+        won = one_hot(errors.argmin(1), errors.shape[1]).float()
+        wins.append(ops.scatter(won, pace_class(history[targets]), dim_size=len(PACES) + 1))
+    return normalize(torch.stack(wins).sum(0) + 0.5, p=1).tolist()
 
 
 def _discriminator(options: Mapping[str, Any]) -> SocialGANDiscriminator:

@@ -110,15 +110,15 @@ def test_the_gan_losses_equal_the_plain_ones_with_their_gradients():
     assert_close(differentiated(ours), differentiated(PlainSocialGAN(*ours, sizes)))
 
 
-def test_neither_an_unused_style_nor_a_stray_one_is_the_likeliest():
+def test_styles_are_weighted_by_their_wins_at_the_agents_pace():
     priors = np.array(train("v2net", epochs=1).settings.priors)
-    assert priors.max() > 10 * priors.min() and priors.sum() == pytest.approx(1)
-    # A walker's futures: standing, which wins most often overall, three ahead, and four unused.
-    ends = torch.tensor([0.0, 4, 5, 6, -9, -9, -9, -9])
-    priors = [0.3, 0.23, 0.23, 0.23] + [0.0025] * 4
-    paths, probability = likeliest_first(ends.view(1, 8, 1, 1).repeat(1, 1, 12, 2), None, priors)
-    assert paths[0, 0, -1, 0] in (4, 5) and paths[0, 3:, -1, 0].tolist() == [0, -9, -9, -9, -9]
-    assert probability[0, :3].sum() > 0.8
+    assert priors[2].max() > 10 * priors[2].min() and np.allclose(priors.sum(1), 1)
+    # One style for standing, three that go ahead, and four that never win.
+    paths = torch.tensor([0.0, 4, 5, 6, -9, -9, -9, -9]).view(1, 8, 1, 1).repeat(2, 1, 12, 2)
+    standing, walking = [0.9, 0.03, 0.03, 0.03] + [0.0025] * 4, [0.03] + [0.32] * 3 + [0.0025] * 4
+    history = torch.stack([torch.zeros(8, 2), torch.ones(8, 2).cumsum(0)])
+    paths, _ = likeliest_first(paths, None, history, [standing, walking, walking])
+    assert paths[:, 0, -1, 0].tolist() == [0, 5] and (paths[:, 4:] == -9).all()
 
 
 def test_labels_are_smoothed_within_0_and_1():
