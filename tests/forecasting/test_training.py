@@ -62,7 +62,7 @@ def test_straight_walkers_are_learnt_in_all_directions(model, steps, limit):
         [as_trajectories(frame, agent, paths.reshape(-1, 2), 2.5)], model, recipe
     )
     errors = np.linalg.norm(forecaster.predict(paths[:, :8]).paths - paths[:, None, 8:20], axis=3)
-    # Standing still would be 3.25 m off, and the untrained default is about 1 m off with its first.
+    # Standing still would be 3.25 m off. Of the default model, only the likeliest counts.
     counted = errors[:, :1] if model == "default" else errors
     assert (counted.mean(2).min(1) < limit).all()
 

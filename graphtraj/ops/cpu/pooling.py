@@ -13,7 +13,7 @@ from graphtraj.ops.backends import needs_plain_gradient
 from graphtraj.ops.cpu.edge_mlp import packed_weights, register_lanes
 from graphtraj.ops.cpu.edge_tiles import TILE, Sizes, tile_in, weights_in
 from graphtraj.ops.cpu.kernel import Part, Width, inlined, kernel, outside, share
-from graphtraj.ops.cpu.matmul import PADDING, multiply, row_of
+from graphtraj.ops.cpu.matmul import PADDING, multiply, padded, row_of
 from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.rows import MAX, Groups, Ranges, clear, fill, fold, is_bad_range
 from graphtraj.ops.cpu.simd import Counts, Values, lanes, load, local, store, where
@@ -97,30 +97,32 @@ def pool_backward(
     sources: int,
     channels: int,
     width: Width,
+    span: int,
 ) -> bool:
-    """Differentiate some of the hidden columns. No column depends on another, nor on the parts."""
-    vector = lanes(terms.outer)
-    first, last = share((width + vector - 1) // vector, part.number, part.total)
-    first, last = first * vector, min(last * vector, width)
-    for row in range(sources):
-        fill(grads.source_term + (row * width + first), last - first, 0)
-    for row in range(channels):
-        fill(grads.outer + (row * width + first), last - first, 0)
-    for target in range(grad.size):
-        fill(grads.target_term + (target * width + first), last - first, 0)
+    """Differentiate `span` hidden columns, on which no others depend, into the part's own block of
+    each gradient, [parts, rows, span]. Threads that shared rows would fight over the cache."""
+    first, targets = part.number * span, grad.size
+    of_source = grads.source_term + part.number * sources * span
+    of_target = grads.target_term + part.number * targets * span
+    of_outer = grads.outer + part.number * channels * span
+    fill(of_source, sources * span, 0)
+    fill(of_outer, channels * span, 0)
+    for target in range(targets):
+        fill(of_target + target * span, span, 0)
         for channel in range(channels):
             source = grad.winner[target * channels + channel]
             if outside(source, sources):
                 continue
-            scale = grad.values[target * channels + channel]
-            for column in range(first, last, vector):
-                j, i, count = source * width + column, target * width + column, last - column
-                weight = channel * width + column
-                hidden = load(terms.source_term + j, count) + load(terms.target_term + i, count)
-                passed = where(hidden <= 0, 0, load(terms.outer + weight, count) * scale)
-                _add(grads.outer + weight, count, where(hidden <= 0, 0, hidden) * scale)
-                _add(grads.source_term + j, count, passed)
-                _add(grads.target_term + i, count, passed)
+            scale, columns = grad.values[target * channels + channel], min(span, width - first)
+            for at in range(0, columns, lanes(terms.outer)):
+                column, count = first + at, columns - at
+                hidden = load(terms.source_term + (source * width + column), count)
+                hidden = hidden + load(terms.target_term + (target * width + column), count)
+                weight = load(terms.outer + (channel * width + column), count)
+                passed = where(hidden <= 0, 0, weight * scale)
+                _add(of_outer + (channel * span + at), count, where(hidden <= 0, 0, hidden) * scale)
+                _add(of_source + (source * span + at), count, passed)
+                _add(of_target + (target * span + at), count, passed)
     return True
 
 
@@ -152,14 +154,17 @@ def _allocate_gradients(terms: list[Tensor], *_: Any) -> list[Tensor]:
 @opaque(_allocate_gradients)
 def max_over_senders_backward(terms: list[Tensor], grad: Tensor, winner: Tensor) -> list[Tensor]:
     """The gradients of the terms but the bias."""
-    layer, grads = [term.contiguous() for term in terms[:3]], _allocate_gradients(terms)
+    layer = [term.contiguous() for term in terms[:3]]
     (targets, channels), (sources, hidden) = grad.shape, terms[0].shape
     threads = thread_count(targets * channels * hidden // 8)
+    span = min(padded(-(-hidden // threads)), hidden)
+    parts = -(-hidden // span)
+    blocks = [empty(parts, term.shape[0], span, dtype=grad.dtype) for term in layer]
     groups = grad.contiguous(), winner, None, targets
     pool_backward(grad.dtype, hidden)(
-        threads, threads, *layer, *grads, *groups, sources, channels, hidden
+        threads, parts, *layer, *blocks, *groups, sources, channels, hidden, span
     )
-    return grads
+    return [block.transpose(0, 1).flatten(1)[:, :hidden].contiguous() for block in blocks]
 
 
 class _MaxOverSenders(torch.autograd.Function):
