@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from graphtraj.forecasting.validation import check_dt
 from graphtraj.runtime.arrays import Place
@@ -62,8 +61,7 @@ def _rate_beside(table: Table, frame: np.ndarray) -> float | None:
     """Frame numbers a second, if the table also has times, and they grow evenly with the frames."""
     if (found := _time_column(table)) is None or np.ptp(frame) == 0:
         return None
-    cells = table.cells[found[0]].astype(str).str.replace(",", ".")
-    seconds = pd.to_numeric(cells, "coerce").to_numpy(float) / found[1]
+    seconds = table.floats(found[0]) / found[1]
     if not np.isfinite(seconds).all():
         return None
     frame, seconds = frame - frame.mean(), seconds - seconds.mean()

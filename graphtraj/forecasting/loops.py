@@ -19,7 +19,7 @@ from graphtraj.models import FanNet, SocialGANDiscriminator
 from graphtraj.models.motion import displacements
 from graphtraj.ops import scatter
 from graphtraj.runtime.muon import Muon, has_fast_bfloat16
-from graphtraj.runtime.training import FreshEachEpoch
+from graphtraj.runtime.training import FreshEachEpoch, rate_factor
 
 _WARM_UP = 0.04  # of the steps
 _RELAXED = 0.1  # of the steps, in which every future is drawn to the truth, ever less
@@ -51,8 +51,8 @@ class _Loop(lightning.LightningModule):
     def training_step(self, step: int, _: int) -> None:
         torch.manual_seed(step + 1_000_003 * self.recipe.seed)
         steps = self.recipe.epochs * self.recipe.steps_per_epoch
+        share = rate_factor(step, steps, _WARM_UP)
         for optimizer in self.trainer.optimizers:
-            share = min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
             optimizer.param_groups[0]["lr"] = share * optimizer.defaults["lr"]
         for name, loss in self.learn(step, step / steps).items():
             self.log(name, loss.detach(), on_step=False, on_epoch=True, batch_size=1)
@@ -67,8 +67,7 @@ class _Loop(lightning.LightningModule):
 
     def _descend(self, loss: Tensor, module: Module, *optimizers: Any) -> None:
         parameters = list(module.parameters())
-        for parameter in parameters:
-            parameter.grad = None
+        module.zero_grad()
         self.manual_backward(loss, inputs=parameters)
         torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip, foreach=True)
         for optimizer in optimizers:

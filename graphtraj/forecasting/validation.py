@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from graphtraj.forecasting.records import Trajectories
-from graphtraj.runtime.arrays import Place, as_array, refuse_first, row_number
+from graphtraj.runtime.arrays import LARGEST_FRAME, Place, as_array, refuse_first, row_number
 from graphtraj.runtime.errors import InputError
 
 MOST_AGENTS_PER_SCENE = 25_000
 LARGEST_COORDINATE = 1e9  # metres; float64 then still resolves a micrometre
-LARGEST_FRAME = 2**53
 SHORTEST_DT, LONGEST_DT = 1e-3, 10.0  # seconds
 
 

@@ -114,7 +114,7 @@ class FanNet(Module):
     def forward(
         self, history: Tensor, batch: Tensor | None = None, targets: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Futures [M, K, 12, 2], and the logits [M, K] that each will come closest.
+        """Futures [M, K, 12, 2], and the logits of their probabilities, [M, K].
 
         Args:
             history: Positions in metres, 0.4 s apart, [N, 8, 2]. They may begin with NaN.

@@ -32,6 +32,5 @@ def heading_of(*candidates: Tensor) -> Tensor:
 
 def rotate(vectors: Tensor, angle: Tensor) -> Tensor:
     """Turn `vectors` [N, ..., 2] anticlockwise by `angle` [N]."""
-    shape = -1, *[1] * (vectors.dim() - 1)
-    turn = torch.polar(torch.ones_like(angle), angle).view(shape[:-1])
+    turn = torch.polar(torch.ones_like(angle), angle).view(-1, *[1] * (vectors.dim() - 2))
     return torch.view_as_real(torch.view_as_complex(vectors.contiguous()) * turn)

@@ -67,6 +67,11 @@ def all_run_on_kernels(values: list[Tensor], index: Tensor) -> bool:
     return runs_on_kernels(values[0], index) and (is_compiling() or all(map(_has_memory, values)))
 
 
+def wants_gradient(terms: list[Tensor]) -> bool:
+    """Whether autograd must record an op on `terms`."""
+    return torch.is_grad_enabled() and any(term.requires_grad for term in terms)
+
+
 def needs_plain_gradient(grad: Tensor) -> bool:
     """Whether a backward pass must use plain torch, as when it is to be differentiated in turn."""
     return torch.is_grad_enabled() or not (

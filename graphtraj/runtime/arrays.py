@@ -10,6 +10,8 @@ from graphtraj.runtime.errors import InputError
 
 Place = Callable[[int], str]  # names a row in an error
 
+LARGEST_FRAME = 2**53  # beyond this, frame numbers that pass through floats are no longer exact
+
 
 def row_number(row: int) -> str:
     return f"row {row}"

@@ -48,14 +48,18 @@ class Table:
             raise InputError(f"{self.path}: the header has more than one column called {name}")
         return None if name is None else names.index(name)
 
+    def floats(self, column: int) -> np.ndarray:
+        """A column, unchecked: NaN stands for a cell that is no number."""
+        cells = self.cells[column]
+        if not pd.api.types.is_numeric_dtype(cells):
+            cells = pd.to_numeric(cells.astype(str).str.replace(",", "."), errors="coerce")
+        return cells.to_numpy(float)
+
     def numbers(self, columns: Sequence[int], meanings: Sequence[str]) -> np.ndarray:
         """These columns as finite floats, [rows, columns]. `meanings` name them in errors."""
         values = np.empty((len(self.cells), len(columns)))
         for number, column in enumerate(columns):
-            cells = self.cells[column]
-            if not pd.api.types.is_numeric_dtype(cells):
-                cells = pd.to_numeric(cells.astype(str).str.replace(",", "."), errors="coerce")
-            values[:, number] = cells
+            values[:, number] = self.floats(column)
         if len(bad := np.argwhere(~np.isfinite(values))):
             row, number = bad[0]
             cell = self.cells[columns[number]].iloc[row]

@@ -28,6 +28,11 @@ def checkpoint_path(model_path: Path) -> Path:
     return model_path.with_name(model_path.name + ".ckpt")
 
 
+def rate_factor(step: int, steps: int, warm_up: float) -> float:
+    """On the learning rate: it rises over the share `warm_up` of all `steps`, then falls to 0."""
+    return min((step + 1) / (warm_up * steps), 1 - step / steps)
+
+
 class FreshEachEpoch(torch.utils.data.Sampler[int]):
     """Takes the next `count` items of a dataset in each epoch, so a resumed run sees what an
     unbroken one would."""

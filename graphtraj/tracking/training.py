@@ -15,7 +15,7 @@ from torch_geometric.data import Batch
 from torch_geometric.loader import DataLoader
 
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.training import FreshEachEpoch, fit
+from graphtraj.runtime.training import FreshEachEpoch, fit, rate_factor
 from graphtraj.tracking.datasets import TrackingWindows, label_detections
 from graphtraj.tracking.network import LinkNetwork
 from graphtraj.tracking.records import Video
@@ -113,7 +113,7 @@ class _Training(lightning.LightningModule):
         steps = recipe.epochs * -(-recipe.windows_per_epoch // recipe.batch_size)
         optimizer = torch.optim.AdamW(self.parameters(), recipe.learning_rate, weight_decay=0.01)
         schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
+            optimizer, lambda step: rate_factor(step, steps, _WARM_UP)
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 

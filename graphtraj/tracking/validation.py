@@ -4,14 +4,13 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from graphtraj.runtime.arrays import Place, as_array, refuse_first, row_number
+from graphtraj.runtime.arrays import LARGEST_FRAME, Place, as_array, refuse_first, row_number
 from graphtraj.runtime.errors import InputError
 from graphtraj.tracking.records import Detections
 
 BoxFormat = Literal["ltwh", "xyxy", "cxcywh"]
 
 MOST_BOXES_PER_FRAME = 5_000
-LARGEST_FRAME = 2**53  # beyond this, frame numbers that pass through floats are no longer exact
 LARGEST_COORDINATE = 1e12
 HIGHEST_FPS = 10_000
 

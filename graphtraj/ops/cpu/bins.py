@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient
+from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
 from graphtraj.ops.cpu.bin_kernels import Layout, bins_backward, bins_forward, table_shape
 from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.threads import part_count, thread_count
@@ -84,6 +84,6 @@ _apply = quick_apply(_BinnedSum)
 
 def binned_sum(terms: list[Tensor], graph: list[Tensor], bins: int, is_grid: bool) -> Tensor:
     """As `reference.binned_sum`."""
-    if torch.is_grad_enabled() and any(term.requires_grad for term in terms):
+    if wants_gradient(terms):
         return _apply(bins, is_grid, *(term.view_as(term) for term in terms), *graph)
     return binned_sum_forward(terms, graph, bins, is_grid)

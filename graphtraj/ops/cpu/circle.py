@@ -6,17 +6,16 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient
+from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
 from graphtraj.ops.cpu import circle_tiles
 from graphtraj.ops.cpu.circle_tiles import TILE, Sizes, layers_size, widths
-from graphtraj.ops.cpu.edge_mlp import add_rows, register_lanes
+from graphtraj.ops.cpu.kernel import register_lanes
 from graphtraj.ops.cpu.memory import empty
+from graphtraj.ops.cpu.slabs import SLABS, sum_slabs
 from graphtraj.ops.cpu.threads import part_count, thread_count
 from graphtraj.ops.opaque import opaque, quick_apply
 
 # `terms` are as in `reference.circle_mlp` throughout.
-
-_SLABS = 16  # at most. Their number follows the rows alone, so that sums do not follow the threads.
 
 
 def _sizes(terms: list[Tensor]) -> Sizes:
@@ -53,7 +52,7 @@ def _allocate_gradients(terms: list[Tensor], *_: Any) -> list[Tensor]:
 def circle_mlp_backward(terms: list[Tensor], out: Tensor, grad: Tensor) -> list[Tensor]:
     """The gradients of x and of the components, and a slab with those of the parameters."""
     grad_x, grad_components, total = _allocate_gradients(terms)
-    parts = min(out.shape[0] // (8 * TILE) + 1, _SLABS)
+    parts = min(out.shape[0] // (8 * TILE) + 1, SLABS)
     slabs = empty(parts, total.shape[1], dtype=out.dtype)
     _launch(
         circle_tiles.circle_backward,
@@ -65,7 +64,7 @@ def circle_mlp_backward(terms: list[Tensor], out: Tensor, grad: Tensor) -> list[
         grad.contiguous(),
         slabs,
     )
-    add_rows(total.zero_(), torch.zeros(parts, dtype=torch.int64), slabs, parts, 1)
+    sum_slabs(total, slabs)
     return [grad_x, grad_components, total]
 
 
@@ -107,6 +106,6 @@ _apply = quick_apply(_CircleMLP)
 
 def circle_mlp(terms: list[Tensor]) -> Tensor:
     """As `reference.circle_mlp`."""
-    if torch.is_grad_enabled() and any(term.requires_grad for term in terms):
+    if wants_gradient(terms):
         return _apply(*terms)
     return circle_mlp_forward(terms)

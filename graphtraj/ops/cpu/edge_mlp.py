@@ -6,23 +6,19 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient
+from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
 from graphtraj.ops.checks import check_index
 from graphtraj.ops.cpu import edge_tiles
-from graphtraj.ops.cpu.edge_tiles import PER_EDGE, RUN, SLABS, Sizes
+from graphtraj.ops.cpu.edge_tiles import PER_EDGE, RUN, Sizes
+from graphtraj.ops.cpu.kernel import register_lanes
 from graphtraj.ops.cpu.matmul import padded
 from graphtraj.ops.cpu.memory import empty
-from graphtraj.ops.cpu.rows import DIRECT, REDUCTIONS, SUM
-from graphtraj.ops.cpu.simd import REGISTER_BYTES
+from graphtraj.ops.cpu.rows import REDUCTIONS
+from graphtraj.ops.cpu.slabs import SLABS, add_rows, sum_slabs
 from graphtraj.ops.cpu.threads import part_count, thread_count
-from graphtraj.ops.cpu.unsorted import reduce_unsorted
 from graphtraj.ops.opaque import opaque, quick_apply
 
 # `terms`, `graph`, `targets` and `reduce` are as in `reference.edge_mlp` throughout.
-
-
-def register_lanes(dtype: torch.dtype) -> int:
-    return REGISTER_BYTES // dtype.itemsize
 
 
 def _sizes(terms: list[Tensor]) -> Sizes:
@@ -94,7 +90,7 @@ def _allocate_gradients(grad: list[Tensor], terms: list[Tensor], *_: Any) -> lis
     return [
         *(empty(term.shape[0], padded(sizes.hidden), dtype=dtype).zero_() for term in terms[:2]),
         *(empty(*block.shape, dtype=dtype) for block in terms[2:4]),
-        empty(1, edge_tiles.slab_size(sizes), dtype=dtype).zero_(),
+        empty(1, edge_tiles.slab_size(sizes), dtype=dtype),
     ]
 
 
@@ -138,17 +134,8 @@ def edge_mlp_backward(
         count = min(wave * RUN, last - first - run * RUN)
         for side in range(1 + job.sizes.has_target_term):
             add_rows(grad_nodes[side], ends[side], grad_hidden, count, job.threads)
-    # torch's own sum may split the slabs among threads, which changes the rounding.
-    add_rows(grad_parameters, ends[0].zero_(), slabs, min(runs, SLABS), 1)
+    sum_slabs(grad_parameters, slabs)
     return results
-
-
-def add_rows(total: Tensor, index: Tensor, rows: Tensor, count: int, threads: int) -> None:
-    """`total[index[i]] += rows[i]` for the first `count` rows, in order."""
-    size, width = total.shape
-    launch = reduce_unsorted(total.dtype, width, SUM, False, DIRECT)
-    operands = (rows, None, None, count, count, width), (total, None, None, size)
-    launch(threads, threads, *operands[0], *operands[1], index, 1, threads, False)
 
 
 def _unpadded(gradients: list[Tensor], terms: list[Tensor]) -> list[Tensor]:
@@ -191,7 +178,7 @@ _apply = quick_apply(_EdgeMLP)
 
 def edge_mlp(terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str) -> Tensor:
     """As `reference.edge_mlp`."""
-    if torch.is_grad_enabled() and any(term.requires_grad for term in terms):
+    if wants_gradient(terms):
         if torch.compiler.is_compiling():  # which refuses one tensor in two places
             terms = [term.view_as(term) for term in terms]
         return _apply(targets, reduce, *terms, *graph)

@@ -23,6 +23,7 @@ from graphtraj.ops.cpu.matmul import (
 from graphtraj.ops.cpu.rows import MAX, MEAN, Groups, clear, copy, divide, fill, fold, prefetch_row
 from graphtraj.ops.cpu.segments import first_segment
 from graphtraj.ops.cpu.simd import Indices, Values, bits, from_bits, lanes, load, store, where
+from graphtraj.ops.cpu.slabs import SLABS
 
 TILE = 32  # edges; the backward pass loads and stores its weight gradients once for each tile
 _FORWARD_TILE = 16
@@ -32,7 +33,6 @@ PER_EDGE = -1  # in place of a reduction: one output row for each edge
 # The backward pass takes the edges in runs. Run r adds to slab r % SLABS of the parameters'
 # gradients, whichever thread takes it, so the sums do not depend on the number of threads.
 RUN = 16 * TILE
-SLABS = 16
 
 
 class Sizes(NamedTuple):

@@ -222,6 +222,10 @@ class Compiled:
 _compiled = cache(Compiled)
 
 
+def register_lanes(dtype: torch.dtype) -> int:
+    return REGISTER_BYTES // dtype.itemsize
+
+
 def kernel(body: Callable[..., bool]) -> Callable[..., Compiled]:
     """Make `body` a kernel. `body(dtype, width, *constants)` then gives its variant for rows of
     `width` elements, which is compiled on first use and cached on disk."""
@@ -229,7 +233,7 @@ def kernel(body: Callable[..., bool]) -> Callable[..., Compiled]:
 
     @cache
     def specialise(dtype: torch.dtype, width: int, *constants: int) -> Compiled:
-        widest = _REGISTERS_PER_VECTOR * REGISTER_BYTES // dtype.itemsize
+        widest = _REGISTERS_PER_VECTOR * register_lanes(dtype)
         # A narrow row is exactly one vector: a masked store would stall the next load from it.
         lanes = min(width if 0 < width <= 16 else 1 << max(width - 1, 0).bit_length(), widest)
         return _compiled(_Variant(body, dtype, lanes, lanes == width, constants))

@@ -7,18 +7,17 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient
+from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
 from graphtraj.ops.cpu import lstm_tiles
-from graphtraj.ops.cpu.edge_mlp import add_rows, register_lanes
+from graphtraj.ops.cpu.kernel import register_lanes
 from graphtraj.ops.cpu.lstm_tiles import TILE, Sizes, room_size, state_width
 from graphtraj.ops.cpu.matmul import padded
 from graphtraj.ops.cpu.memory import empty
+from graphtraj.ops.cpu.slabs import SLABS, sum_slabs
 from graphtraj.ops.cpu.threads import part_count, thread_count
 from graphtraj.ops.opaque import opaque, quick_apply
 
 # `terms` are as in `reference.lstm` throughout, with a hidden size that needs no padding.
-
-_SLABS = 16  # at most. Their number follows the rows alone, so that sums do not follow the threads.
 
 
 def _sizes(terms: list[Tensor]) -> Sizes:
@@ -66,14 +65,14 @@ def _allocate_gradients(terms: list[Tensor], *_: Any) -> list[Tensor]:
 def small_lstm_backward(terms: list[Tensor], grads: list[Tensor]) -> list[Tensor]:
     """The gradients of the inputs and the first states, and a slab with those of the weights."""
     (*results, total), width = _allocate_gradients(terms), state_width(_sizes(terms))
-    parts = min(terms[1].shape[0] // (8 * TILE) + 1, _SLABS)
+    parts = min(terms[1].shape[0] // (8 * TILE) + 1, SLABS)
     slabs = total.new_zeros(parts, total.shape[1])
     transposed = [pad(weight, (0, width - weight.shape[1])).contiguous() for weight in terms[2:]]
     given = [grad.contiguous() for grad in grads]
     _launch(
         lstm_tiles.lstm_backward, parts, terms, [None, None], *transposed, *results, *given, slabs
     )
-    add_rows(total.zero_(), torch.zeros(parts, dtype=torch.int64), slabs, parts, 1)
+    sum_slabs(total, slabs)
     return [*results, total]
 
 
@@ -106,6 +105,5 @@ def lstm(terms: list[Tensor]) -> tuple[Tensor, Tensor]:
         columns = pad(gates[:, :hidden], (0, extra)), gates[:, hidden:]
         gates = pad(torch.cat(columns, 1).unflatten(0, (4, hidden)), (0, 0, 0, extra)).flatten(0, 1)
         terms = [inputs, pad(first, (0, extra)), gates, pad(head, (0, extra))]
-    wants_gradient = torch.is_grad_enabled() and any(term.requires_grad for term in terms)
-    last, outputs = _apply(*terms) if wants_gradient else small_lstm_forward(terms)
+    last, outputs = _apply(*terms) if wants_gradient(terms) else small_lstm_forward(terms)
     return last[:, :hidden], outputs

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient
-from graphtraj.ops.cpu.edge_mlp import packed_weights, register_lanes
+from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
+from graphtraj.ops.cpu.edge_mlp import packed_weights
 from graphtraj.ops.cpu.edge_tiles import TILE, Sizes, tile_in, weights_in
-from graphtraj.ops.cpu.kernel import Part, Width, inlined, kernel, outside, share
+from graphtraj.ops.cpu.kernel import Part, Width, inlined, kernel, outside, register_lanes, share
 from graphtraj.ops.cpu.matmul import PADDING, multiply, padded, row_of
 from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.rows import MAX, Groups, Ranges, clear, fill, fold, is_bad_range
@@ -191,6 +191,6 @@ _apply = quick_apply(_MaxOverSenders)
 
 def max_over_senders(terms: list[Tensor], graph: list[Tensor]) -> Tensor:
     """As `reference.max_over_senders`."""
-    if torch.is_grad_enabled() and any(term.requires_grad for term in terms):
+    if wants_gradient(terms):
         return _apply(*(term.view_as(term) for term in terms), *graph)
     return max_over_senders_forward(terms, graph)[0]
