@@ -95,7 +95,7 @@ def train(
     resume: Annotated[
         bool, Option("--resume", help="Go on from the checkpoint, OUT.ckpt.")
     ] = False,
-    epochs: Annotated[int | None, Option(min=1, help="By default the recipe's, as below.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="By default the recipe's.")] = None,
     steps_per_epoch: Annotated[int | None, Option(min=1)] = None,
     batch_size: Annotated[int | None, Option(min=1, help="Agents in a step.")] = None,
     learning_rate: float | None = None,

@@ -54,6 +54,10 @@ class _Recurrence(Module):
         )
 
 
+def _mlp_options(act: str, batch_norm: bool, dropout: float) -> dict[str, Any]:
+    return {"act": act, "norm": "batch_norm" if batch_norm else None, "dropout": dropout}
+
+
 def _initialise(model: Module) -> None:
     """Kaiming-normal linear weights, as in the authors' training."""
     for name, parameter in model.named_parameters():
@@ -119,11 +123,7 @@ class SocialGAN(Module):
             raise ValueError("the noise is part of the decoder's state, so it must be smaller")
         self.noise_type, self.noise_per = noise_type, noise_per
         self.horizon, self.num_samples = horizon, num_samples
-        options: Any = {
-            "act": act,
-            "norm": "batch_norm" if batch_norm else None,
-            "dropout": dropout,
-        }
+        options = _mlp_options(act, batch_norm, dropout)
 
         def pooler(channels: int) -> Any:
             if pooling == "grid":
@@ -257,11 +257,7 @@ class SocialGANDiscriminator(Module):
         super().__init__()
         if kind not in ("local", "global"):
             raise ValueError(f"kind must be 'local' or 'global', not {kind!r}")
-        options: Any = {
-            "act": act,
-            "norm": "batch_norm" if batch_norm else None,
-            "dropout": dropout,
-        }
+        options = _mlp_options(act, batch_norm, dropout)
         self.encoder = _Recurrence(embedding_channels, encoder_channels, num_layers, dropout)
         sizes = encoder_channels, encoder_channels, embedding_channels, pool_hidden_channels
         self.pool = SocialPoolConv(*sizes, **options) if kind == "global" else None
