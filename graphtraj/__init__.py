@@ -5,12 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from graphtraj.forecasting import Forecaster
+    from graphtraj.nowcasting import Nowcaster
     from graphtraj.tracking import Tracker
 
-__all__ = ["Forecaster", "Tracker"]
+__all__ = ["Forecaster", "Nowcaster", "Tracker"]
 
 # Loaded on first use, so that the layers and `graphtraj --help` do not pay for the pipelines.
-_PIPELINES = {"Forecaster": "graphtraj.forecasting", "Tracker": "graphtraj.tracking"}
+_PIPELINES = {
+    "Forecaster": "graphtraj.forecasting",
+    "Nowcaster": "graphtraj.nowcasting",
+    "Tracker": "graphtraj.tracking",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from graphtraj.cli import demo, forecasting, tracking
+from graphtraj.cli import demo, forecasting, nowcasting, tracking
 from graphtraj.runtime.errors import InputError, MissingExtraError
 
 
@@ -21,12 +21,15 @@ train, evaluate = _group("Train a model on your own data."), _group("Score a mod
 app.command()(demo.demo)
 app.command()(tracking.track)
 app.command()(forecasting.forecast)
+app.command()(nowcasting.nowcast)
 app.add_typer(train, name="train")
 app.add_typer(evaluate, name="evaluate")
 train.command("track")(tracking.train)
 evaluate.command("track")(tracking.evaluate)
 train.command("forecast")(forecasting.train)
 evaluate.command("forecast")(forecasting.evaluate)
+train.command("nowcast")(nowcasting.train)
+evaluate.command("nowcast")(nowcasting.evaluate)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from graphtraj.cli.output import print_forecast_scores, print_scores
+from graphtraj.cli.output import print_forecast_scores, print_nowcast_scores, print_scores
 from graphtraj.runtime.errors import MissingExtraError
 
 
@@ -15,9 +15,25 @@ def demo(
     ),
     seed: Annotated[int, typer.Option(min=0, help="Of the simulation.")] = 0,
 ) -> None:
-    """Track and forecast simulated crowds, print the scores and draw the results. Needs no data."""
+    """Track, forecast and nowcast on simulated data, print the scores and draw the results."""
     _track(out, seed)
     _forecast(out, seed)
+    _nowcast(out, seed)
+
+
+def _nowcast(out: Path, seed: int) -> None:
+    from graphtraj.nowcasting import Nowcaster, simulate_rain
+    from graphtraj.nowcasting.evaluation import evaluate_nowcaster
+    from graphtraj.nowcasting.plots import animate_nowcast, draw_frames
+
+    radar, nowcaster = simulate_rain(seed=seed), Nowcaster.load()
+    past = radar.context(5)
+    forecast = nowcaster.predict(past)
+    frames = {"Now": past[-1], "Nowcast for +30 min": forecast[5], "What came": radar.read([11])[0]}
+    draw_frames(out / "rain.png", frames)
+    animate_nowcast(out / "rain.gif", past, forecast, radar, 5)
+    print(f"Simulated drifting showers, and drew a nowcast in {out / 'rain.png'} and rain.gif.")
+    print_nowcast_scores({radar.name: evaluate_nowcaster(nowcaster, radar)})
 
 
 def _forecast(out: Path, seed: int) -> None:

@@ -3,12 +3,12 @@
 import json
 import sys
 import warnings
-from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from graphtraj.cli.options import Assignments, Epochs, ModelOut, Resume, recipe_and_options
 from graphtraj.cli.output import print_forecast_scores
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import check_output
@@ -68,44 +68,21 @@ def forecast(
     )
 
 
-def _assignments(texts: list[str]) -> dict[str, Any]:
-    """Each `name=value`, whose value is JSON or else text."""
-    values = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise InputError(f"--set takes NAME=VALUE, not {text!r}")
-        try:
-            values[name] = json.loads(
-                {"True": "true", "False": "false", "None": "null"}.get(value, value)
-            )
-        except ValueError:
-            values[name] = value
-    return values
-
-
 def train(
     data: Data,
-    out: Annotated[Path, Option("--out", "-o", help="The model file to write.")],
+    out: ModelOut,
     model: Literal["default", "social-gan", "transformer", "msn", "v2net", "ev2net"] = "default",
     circle: Annotated[bool, Option(help="Whether a SocialCircle backbone has its circle.")] = True,
     leave_out: Annotated[
         Scene | None, Option(help="On ETH/UCY, the scene to keep for testing.")
     ] = None,
-    resume: Annotated[
-        bool, Option("--resume", help="Go on from the checkpoint, OUT.ckpt.")
-    ] = False,
-    epochs: Annotated[int | None, Option(min=1, help="By default the recipe's.")] = None,
+    resume: Resume = False,
+    epochs: Epochs = None,
     steps_per_epoch: Annotated[int | None, Option(min=1)] = None,
     batch_size: Annotated[int | None, Option(min=1, help="Agents in a step.")] = None,
     learning_rate: float | None = None,
     seed: Annotated[int, Option(min=0)] = 0,
-    settings: Annotated[
-        list[str] | None,
-        Option(
-            "--set", metavar="NAME=VALUE", help="Any field of the recipe, or argument of the model."
-        ),
-    ] = None,
+    settings: Assignments = None,
     fps: Fps = None,
     dt: Dt = None,
 ) -> None:
@@ -120,14 +97,16 @@ def train(
     check_output(out, files)
     if not circle and model not in BACKBONES:
         raise InputError(f"--no-circle is for {', '.join(BACKBONES)}; {model} has no circle")
-    named = {"epochs": epochs, "steps_per_epoch": steps_per_epoch, "batch_size": batch_size}
-    named |= {"learning_rate": learning_rate, "seed": seed}  # type: ignore[dict-item]
-    options = {name: value for name, value in named.items() if value is not None}
-    options |= _assignments(settings or []) | ({} if circle else {"circle": False})
-    of_recipe: Any = {
-        f.name: options.pop(f.name) for f in fields(RECIPES[model]) if f.name in options
-    }
-    recipe = replace(RECIPES[model], **of_recipe)
+    recipe, options = recipe_and_options(
+        RECIPES[model],
+        settings,
+        epochs=epochs,
+        steps_per_epoch=steps_per_epoch,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        seed=seed,
+        circle=None if circle else False,
+    )
 
     recordings = [read_trajectories(file, fps, dt) for file in files]
     starts = None

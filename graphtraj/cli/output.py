@@ -1,6 +1,7 @@
 """Tables of scores on the terminal."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -34,4 +35,28 @@ def print_forecast_scores(scenes: Mapping[str, Mapping[str, Mapping[str, float]]
         for name, scores in methods.items():
             errors = (f"{scores[f'ade_{kind}']:.3f}/{scores[f'fde_{kind}']:.3f}" for kind in pairs)
             table.add_row(name, str(scores["futures"]), *errors, f"{scores['collision_rate']:.1%}")
+        Console().print(table)
+
+
+def print_nowcast_scores(events: Mapping[str, Mapping[str, Any]], by_lead: bool = False) -> None:
+    """A table for each sequence, with a line for each method and threshold. A dash is undefined."""
+
+    def cell(value: float | None) -> str:
+        return "-" if value is None else f"{value:.3f}"
+
+    for name, event in events.items():
+        title = Text(f"{name}: {event['cases']} nowcasts")
+        table = Table(
+            "Method", title=title, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False
+        )
+        for column in ("Lead", "mm/h", "CSI", "POD", "FAR", "Bias", "FSS", "MAE", "RMSE"):
+            table.add_column(column, justify="right")
+        for method, scores in event["methods"].items():
+            leads = enumerate(scores["leads"] if by_lead else [], 1)
+            named = {f"{lead * event['step_minutes']:g}": found for lead, found in leads}
+            for lead, found in ({"all": scores} | named).items():
+                labels, errors = [method, lead], [cell(found["mae"]), cell(found["rmse"])]
+                for threshold, figures in found["thresholds"].items():
+                    table.add_row(*labels, threshold, *map(cell, figures.values()), *errors)
+                    labels, errors = ["", ""], []
         Console().print(table)

@@ -1,7 +1,6 @@
 """The forecasting models by name, behind one call."""
 
-import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +12,7 @@ from graphtraj import ops
 from graphtraj.models import MSN, EV2Net, FanNet, SocialGAN, TrajectoryTransformer, V2Net
 from graphtraj.models.motion import displacements
 from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.settings import build
 
 MODELS: dict[str, type[Module]] = {
     "default": FanNet,
@@ -43,26 +43,7 @@ class Settings:
     def build(self) -> Module:
         if self.model not in MODELS:
             raise InputError(f"the model must be one of {', '.join(MODELS)}, not {self.model!r}")
-        try:
-            check_options(MODELS[self.model], self.network)
-            return MODELS[self.model](**self.network)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"{self.model} cannot be built with {self.network}: {error}") from None
-
-
-def check_options(kind: type, options: Mapping[str, Any]) -> None:
-    """Settings are typed by hand, where `no` would count as true and 2.5 as a size."""
-    for owner in kind.__mro__:
-        for name, parameter in inspect.signature(
-            vars(owner).get("__init__", id)
-        ).parameters.items():
-            if name not in options:
-                continue
-            value = options[name]
-            if type(parameter.default) is bool and not isinstance(value, (bool, Mapping)):
-                raise TypeError(f"{name} must be true or false")
-            if parameter.annotation is int and not (type(value) is int and value > 0):
-                raise TypeError(f"{name} must be a whole number above 0")
+        return build(self.model, MODELS[self.model], self.network)
 
 
 def futures(

@@ -1,11 +1,9 @@
 """How each forecasting model is trained."""
 
-import math
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from dataclasses import dataclass
 from typing import Any
 
-from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.settings import check_numbers
 
 
 @dataclass(frozen=True)
@@ -51,18 +49,8 @@ class Recipe:
 
     def __post_init__(self) -> None:
         positive = "epochs", "steps_per_epoch", "batch_size", "learning_rate", "clip", "samples"
-        for field in fields(self):
-            value, is_whole = getattr(self, field.name), field.type is int
-            kinds: Any = Integral if is_whole else Real
-            is_number = isinstance(value, kinds) and 0 <= value < math.inf
-            if not is_number or (field.name in positive and value == 0):
-                kind = "a whole number" if is_whole else "a number"
-                least = "above 0" if field.name in positive else "from 0 on"
-                raise InputError(f"{field.name} must be {kind} {least}, not {value!r}")
         limits = {"validation": 0.9, "seed": 2**31, "scale": 2, "balance": 1, "jitter": 1}
-        for name, most in limits.items():
-            if getattr(self, name) > most:
-                raise InputError(f"{name} must be at most {most}, not {getattr(self, name)}")
+        check_numbers(self, positive, limits)
 
 
 BACKBONES = "transformer", "msn", "v2net", "ev2net"

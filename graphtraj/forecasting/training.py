@@ -13,13 +13,14 @@ from graphtraj import ops
 from graphtraj.forecasting.forecaster import TASK, Forecaster
 from graphtraj.forecasting.loops import Adversarial, WinnerTakesAll
 from graphtraj.forecasting.losses import distances
-from graphtraj.forecasting.networks import PACES, Settings, check_options, futures, pace_class
+from graphtraj.forecasting.networks import PACES, Settings, futures, pace_class
 from graphtraj.forecasting.recipes import OPTIONS, RECIPES, Recipe
 from graphtraj.forecasting.records import HORIZON, OBSERVED, Trajectories
 from graphtraj.forecasting.sampling import TrainingScenes
 from graphtraj.forecasting.windows import Scenes, Windows
 from graphtraj.models import SocialCircleBackbone, SocialGAN, SocialGANDiscriminator
 from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.settings import build
 from graphtraj.runtime.training import fit
 
 _VALIDATION_TARGETS = 3000
@@ -83,14 +84,15 @@ def train_forecaster(
         is_gan = isinstance(network, SocialGAN)
         data = TrainingScenes(training, recipe, is_gan), _held_out(validation, is_gan)
         if is_gan:
-            loop: Any = Adversarial(_discriminator(of_discriminator), network, recipe, *data)
+            discriminator = build("the discriminator", SocialGANDiscriminator, of_discriminator)
+            loop: Any = Adversarial(discriminator, network, recipe, *data)
         else:
             loop = WinnerTakesAll(network, recipe, *data)
         run = asdict(recipe) | {"model": model, "options": [options, of_discriminator]}
         run["data"] = [[r.digest, r.fps, len(t)] for r, t in zip(recordings, training, strict=True)]
         fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress)
         if isinstance(network, SocialCircleBackbone):
-            settings = replace(settings, priors=style_priors(network, loop.scenes))
+            settings = replace(settings, priors=style_priors(network, loop.batches))
     return Forecaster(settings, network)
 
 
@@ -106,14 +108,6 @@ def style_priors(network: SocialCircleBackbone, scenes: TrainingScenes) -> list[
         won = one_hot(errors.argmin(1), errors.shape[1]).float()
         wins.append(ops.scatter(won, pace_class(history[targets]), dim_size=len(PACES) + 1))
     return normalize(torch.stack(wins).sum(0) + 0.5, p=1).tolist()
-
-
-def _discriminator(options: Mapping[str, Any]) -> SocialGANDiscriminator:
-    try:
-        check_options(SocialGANDiscriminator, options)
-        return SocialGANDiscriminator(**options)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"the discriminator cannot be built with {options}: {error}") from None
 
 
 def _check_steps(forecaster: Forecaster) -> None:

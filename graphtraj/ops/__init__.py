@@ -4,7 +4,7 @@ from graphtraj.ops.backends import backend
 from graphtraj.ops.binning import grid_sum, sector_sum
 from graphtraj.ops.circle import circle_mlp
 from graphtraj.ops.messages import SortedRows, edge_mlp, gather_scatter, sort_rows
-from graphtraj.ops.recurrence import lstm
+from graphtraj.ops.recurrence import gated_memory, lstm
 from graphtraj.ops.scattering import (
     scatter,
     scatter_add,
@@ -16,6 +16,8 @@ from graphtraj.ops.scattering import (
     segment_csr,
 )
 from graphtraj.ops.senders import Senders
+from graphtraj.ops.stencil import grid_conv
+from graphtraj.ops.warping import warp_mix
 
 __all__ = [
     "Senders",
@@ -23,7 +25,9 @@ __all__ = [
     "backend",
     "circle_mlp",
     "edge_mlp",
+    "gated_memory",
     "gather_scatter",
+    "grid_conv",
     "grid_sum",
     "lstm",
     "scatter",
@@ -36,4 +40,5 @@ __all__ = [
     "sector_sum",
     "segment_csr",
     "sort_rows",
+    "warp_mix",
 ]

@@ -1,4 +1,4 @@
-"""An LSTM for many short sequences with a small state."""
+"""Recurrent steps: a whole small LSTM, and the gated memory of a larger cell."""
 
 import torch
 from torch import Tensor
@@ -6,6 +6,7 @@ from torch import Tensor
 from graphtraj.ops import reference
 from graphtraj.ops.backends import all_run_on_kernels
 from graphtraj.ops.checks import accumulating_type, check_shapes
+from graphtraj.ops.cpu import gates as cpu_gates
 from graphtraj.ops.cpu import lstm as cpu_lstm
 
 
@@ -46,3 +47,23 @@ def lstm(
         terms
     )
     return last.to(dtype), outputs.to(dtype)
+
+
+def gated_memory(first: Tensor, second: Tensor, memory: Tensor, forget_bias: float = 0) -> Tensor:
+    """`sigmoid(f + forget_bias) * memory + sigmoid(i) * tanh(g)`; `[i, f, g] = first + second`.
+
+    Args:
+        first, second: Two shares of the gates, such as the input's and the state's, [N, 3C].
+        memory: [N, C].
+        forget_bias: A constant.
+
+    Returns:
+        The new memory, [N, C], with the type of the old one.
+    """
+    if memory.dim() != 2:
+        raise ValueError(f"memory must have shape [N, C], not {list(memory.shape)}")
+    gates = memory.shape[0], 3 * memory.shape[1]
+    check_shapes([("first", gates), ("second", gates)], [first, second], memory.device)
+    terms = [term.to(accumulating_type(memory.dtype)) for term in (first, second, memory)]
+    implementation = cpu_gates if all_run_on_kernels(terms, torch.empty(1)) else reference
+    return implementation.gated_memory(terms, float(forget_bias)).to(memory.dtype)

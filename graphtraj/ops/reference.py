@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, pad
+from torch.nn.functional import conv2d, grid_sample, linear, pad
 
 from graphtraj.ops.backends import choice
 from graphtraj.ops.checks import checked
@@ -259,6 +259,45 @@ def lstm(terms: list[Tensor]) -> tuple[Tensor, Tensor]:
         hidden = o.sigmoid() * cell.tanh()
         outputs.append(linear(hidden, head))
     return hidden, torch.stack(outputs, 1)
+
+
+def gated_memory(terms: list[Tensor], forget_bias: float) -> Tensor:
+    """`ops.gated_memory`. `terms` are first, second and memory."""
+    i, f, g = (terms[0] + terms[1]).chunk(3, dim=1)
+    return (f + forget_bias).sigmoid() * terms[2] + i.sigmoid() * g.tanh()
+
+
+def kernel_size(weight: Tensor) -> int:
+    """The odd k of a weight [k * k, I, O]."""
+    return math.isqrt(len(weight)) | 1
+
+
+def grid_conv(terms: list[Tensor]) -> Tensor:
+    """`ops.grid_conv`. `terms` are x, weight and bias."""
+    (x, weight, bias), size = terms, kernel_size(terms[1])
+    filters = weight.unflatten(0, (size, size)).permute(3, 2, 0, 1).contiguous()
+    return conv2d(x.permute(0, 3, 1, 2), filters, bias, padding=size // 2).permute(0, 2, 3, 1)
+
+
+def sampled(images: Tensor, x: Tensor, y: Tensor, beyond: str) -> Tensor:
+    """Bilinear values of `images` [B, C, H, W] at the columns `x` and rows `y`, [B, R, S].
+    `beyond` the border are `"zeros"`, or the values at the `"border"`."""
+    height, width = images.shape[2:]
+    places = torch.stack([(x + 0.5) * (2 / width) - 1, (y + 0.5) * (2 / height) - 1], dim=-1)
+    return grid_sample(images, places, padding_mode=beyond, align_corners=False)
+
+
+def warp_mix(terms: list[Tensor]) -> Tensor:
+    """`ops.warp_mix`. `terms` are images, cells, rows and columns."""
+    images, cells, rows, columns = terms
+    for dim, pixels in ((2, rows), (3, columns)):
+        size = cells.shape[dim]
+        place = ((pixels + 0.5) * (size / images.shape[dim - 1]) - 0.5).clamp(0, size - 1)
+        ends = (cells.index_select(dim, end.long()) for end in (place.floor(), place.ceil()))
+        cells = torch.lerp(*ends, place.frac().view(-1, *[1] * (4 - dim)))  # type: ignore[call-overload]
+    x, y = columns - cells[..., 0], rows.unsqueeze(1) - cells[..., 1]
+    moved = sampled(images.permute(0, 3, 1, 2), x.flatten(1, 2), y.flatten(1, 2), "border")
+    return cells[..., 2] + (cells[..., 3:] * moved.unflatten(2, x.shape[1:3]).movedim(1, 4)).sum(4)
 
 
 def gradients(definition: Callable[..., Any], grad: Any, terms: list[Tensor], *others: Any) -> Any:

@@ -48,9 +48,11 @@ class Muon(torch.optim.Optimizer):
                     moves = torch.stack(
                         [self._move(matrix, group["momentum"]) for matrix in matrices]
                     )
+                    moves = moves.flatten(1, -2)  # a convolution's matrices, one below the other
+                    scale = 0.2 * max(moves.shape[1:]) ** 0.5
                     for matrix, move in zip(matrices, orthogonalised(moves), strict=True):
                         matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                        matrix.sub_(move, alpha=0.2 * max(shape) ** 0.5 * group["lr"])
+                        matrix.sub_(move.reshape(shape), alpha=scale * group["lr"])
         return loss
 
     def _move(self, matrix: Any, momentum: float) -> Tensor:

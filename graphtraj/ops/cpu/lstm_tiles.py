@@ -6,6 +6,7 @@ pass runs a tile forward again, and keeps its steps only until it has come back 
 
 from typing import Any, NamedTuple
 
+from graphtraj.ops.cpu.gates import sigmoid
 from graphtraj.ops.cpu.kernel import Part, inlined, kernel, share
 from graphtraj.ops.cpu.matmul import PADDING, Matrix, add_outer_products, multiply, padded, row_of
 from graphtraj.ops.cpu.rows import add_row, copy, fill
@@ -74,11 +75,6 @@ def _step_in(room: Values, sizes: Sizes, step: int) -> _Step:
 
 
 @inlined
-def _sigmoid(x: Any) -> Any:
-    return tanh(x * 0.5) * 0.5 + 0.5
-
-
-@inlined
 def _four(values: Values, apart: int) -> tuple[Any, Any, Any, Any]:
     first, second = load(values, PADDING), load(values + apart, PADDING)
     return first, second, load(values + 2 * apart, PADDING), load(values + 3 * apart, PADDING)
@@ -119,7 +115,7 @@ def _run_tile(
         for row in range(TILE):
             for column in range(0, hidden, lanes(room)):
                 i, f, g, o = _four(row_of(now.gates, row) + column, hidden)
-                i, f, g, o = _sigmoid(i), _sigmoid(f), tanh(g), _sigmoid(o)
+                i, f, g, o = sigmoid(i), sigmoid(f), tanh(g), sigmoid(o)
                 cell = f * load(row_of(now.cell, row) + column, PADDING) + i * g
                 store(row_of(after.cell, row) + column, PADDING, cell)
                 store(row_of(after.state, row) + column, PADDING, o * tanh(cell))

@@ -1,0 +1,137 @@
+"""`graphtraj nowcast`, `graphtraj train nowcast` and `graphtraj evaluate nowcast`."""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from graphtraj.cli.options import Assignments, Epochs, ModelOut, Resume, recipe_and_options
+from graphtraj.cli.output import print_nowcast_scores
+from graphtraj.cli.radar_options import as_time, with_hints
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.files import check_output
+
+Model = Annotated[Path | None, Option(help="A model file. By default, the shipped weights.")]
+Data = Annotated[list[Path], Argument(help="Radar files, or folders: each is one sequence.")]
+Horizon = Annotated[int, Option(min=1, help="Steps to forecast.")]
+
+
+@with_hints
+def nowcast(
+    hints: Any,
+    inputs: Annotated[
+        list[Path],
+        Argument(metavar="INPUT...", help="Radar files or folders. The last 6 frames are read."),
+    ],
+    out: Annotated[Path, Option("--out", "-o", help="The NetCDF file to write.")],
+    model: Model = None,
+    horizon: Horizon = 12,
+    at: Annotated[str | None, Option(help="Start from this time, not the newest frame's.")] = None,
+    animation: Annotated[bool, Option(help="Also write OUT with the suffix .gif.")] = True,
+) -> None:
+    """Write the next frames of rain as CF NetCDF, and an animation."""
+    from graphtraj.nowcasting import Nowcaster, write_nowcast
+    from graphtraj.nowcasting.formats.detection import is_our_animation
+    from graphtraj.nowcasting.io import as_radar, find_frames
+    from graphtraj.nowcasting.validation import check_request
+
+    if out.suffix.lower() not in (".nc", ".nc4"):
+        raise InputError(f"{out}: a nowcast is a NetCDF file; end its name in .nc")
+    files, gif = find_frames(inputs, hints), out.with_suffix(".gif")
+    for path in [out, gif] if animation else [out]:
+        check_output(path, [*files, model])
+    if animation and gif.exists() and not is_our_animation(gif):
+        raise InputError(f"{gif} would be overwritten; choose another output, or --no-animation")
+    radar = as_radar(files, hints)
+    request = horizon, radar.step_minutes, radar.pixel_km
+    check_request(radar.grid.shape, *request)
+
+    last = radar.last if at is None else radar.step_at(as_time(at, "--at"))
+    past = radar.context(last)
+    if missing := [age for age in range(len(past)) if last - age not in radar.frames]:
+        ages = ", ".join(f"{age * radar.step_minutes:g}" for age in missing)
+        warnings.warn(f"no frame {ages} minutes before {radar.frames[last].name}", stacklevel=1)
+    forecast = Nowcaster.load(model).predict(past, *request)
+    write_nowcast(out, forecast, radar, last)
+    if animation:
+        from graphtraj.nowcasting.plots import animate_nowcast
+
+        animate_nowcast(gif, past, forecast, radar, last)
+    print(
+        f"{horizon} steps of {radar.step_minutes:g} minutes after "
+        f"{radar.frames[last].time or radar.frames[last].name}, on {past.shape[1]} x "
+        f"{past.shape[2]} pixels of {radar.pixel_km:g} km, in {out}"
+        + (f" and {gif}" if animation else ""),
+        file=sys.stderr,
+    )
+
+
+@with_hints
+def train(
+    hints: Any,
+    data: Data,
+    out: ModelOut,
+    model: Annotated[
+        Literal["default", "predrnn", "predrnn-v2", "predrnn++", "convlstm"] | None,
+        Option(help="To train from scratch."),
+    ] = None,
+    start_from: Annotated[
+        str | None, Option("--from", help="Or go on from a model file, or from 'shipped' weights.")
+    ] = None,
+    resume: Resume = False,
+    epochs: Epochs = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    settings: Assignments = None,
+) -> None:
+    """Train a nowcaster: the default one, or a plain PredRNN or ConvLSTM."""
+    from graphtraj.nowcasting import Nowcaster
+    from graphtraj.nowcasting.io import as_events, find_frames
+    from graphtraj.nowcasting.nowcaster import SHIPPED_WEIGHTS
+    from graphtraj.nowcasting.training import recipe_for, train_nowcaster
+    from graphtraj.runtime.training import checkpoint_path
+
+    if model and start_from:
+        raise InputError("--from gives the model; leave out --model")
+    weights = start_from and (SHIPPED_WEIGHTS if start_from == "shipped" else Path(start_from))
+    start = Nowcaster.load(weights) if weights else model or "default"
+    recipe, options = recipe_and_options(recipe_for(start), settings, epochs=epochs, seed=seed)
+    files, checkpoint = find_frames(data, hints), checkpoint_path(out)
+    check_output(out, [*files, weights or None])
+    events = as_events(files, hints)
+    train_nowcaster(events, start, recipe, options, checkpoint, resume, True).save(out)
+    checkpoint.unlink()
+    print(f"Wrote {out}", file=sys.stderr)
+
+
+@with_hints
+def evaluate(
+    hints: Any,
+    data: Data,
+    model: Model = None,
+    horizon: Horizon = 12,
+    threshold: Annotated[
+        list[float] | None, Option(help="mm/h; may be repeated. By default 1 and 4.")
+    ] = None,
+    window_km: Annotated[float, Option(help="The side of FSS's window.")] = 16,
+    by_lead: Annotated[bool, Option("--by-lead", help="Print each lead, too.")] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Print JSON: scores by sequence, method, lead and threshold.")
+    ] = False,
+) -> None:
+    """Print CSI, POD, FAR, FSS, MAE and RMSE beside persistence and extrapolation."""
+    from graphtraj.nowcasting import Nowcaster
+    from graphtraj.nowcasting.evaluation import evaluate_nowcaster
+    from graphtraj.nowcasting.io import as_events, find_frames
+
+    nowcaster, options = Nowcaster.load(model), (horizon, threshold or (1, 4), window_km)
+    scores = {
+        radar.name: evaluate_nowcaster(nowcaster, radar, *options, progress=f"Scoring {radar.name}")
+        for radar in as_events(find_frames(data, hints), hints)
+    }
+    if as_json:
+        print(json.dumps(scores, indent=2))
+    else:
+        print_nowcast_scores(scores, by_lead)

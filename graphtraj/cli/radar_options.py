@@ -1,0 +1,77 @@
+"""The options that say what radar files leave unsaid, which all nowcasting commands take."""
+
+import inspect
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial, wraps
+from typing import Annotated, Any
+
+from typer import Option
+
+from graphtraj.cli.options import assignments
+from graphtraj.runtime.errors import InputError
+
+_option = partial(Option, rich_help_panel="What the files do not say")
+
+
+def as_time(text: str | None, option: str) -> Any:
+    """An ISO 8601 time as a `numpy.datetime64` in UTC."""
+    import numpy as np
+
+    try:
+        time = None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{option} takes a time such as 2024-05-01T12:30, not {text!r}") from None
+    if time is not None and time.tzinfo is not None:
+        time = time.astimezone(UTC).replace(tzinfo=None)
+    return time and np.datetime64(time, "s")
+
+
+def _hints(
+    unit: Annotated[str | None, _option(help="mm/h, dBZ, or an accumulation: mm/5min.")] = None,
+    step_minutes: Annotated[float | None, _option(help="From one frame to the next.")] = None,
+    pixel_km: Annotated[float | None, _option(help="The side of a pixel.")] = None,
+    start: Annotated[str | None, _option(help="The first frame's time, by default UTC.")] = None,
+    gain: Annotated[
+        float | None, _option(help="Of images and arrays: value = gain * stored + offset.")
+    ] = None,
+    offset: Annotated[float, _option(help="See --gain.")] = 0.0,
+    nodata: Annotated[float | None, _option(help="The value that means no coverage.")] = None,
+    zr: Annotated[
+        tuple[float, float] | None,
+        _option(metavar="A B", help="Z = A R^B. By default the file's, or 200 1.6."),
+    ] = None,
+    variable: Annotated[str | None, _option(help="The field that holds the rain.")] = None,
+    importer: Annotated[str | None, _option(help="One of pysteps', such as dwd_radolan.")] = None,
+    importer_option: Annotated[
+        list[str] | None, _option(metavar="NAME=VALUE", help="An argument of that importer.")
+    ] = None,
+) -> Any:
+    from graphtraj.nowcasting.units import Hints
+
+    return Hints(
+        unit,
+        gain,
+        offset,
+        nodata,
+        zr,
+        step_minutes,
+        pixel_km,
+        as_time(start, "--start"),
+        variable,
+        importer,
+        assignments(importer_option, "--importer-option"),
+    )
+
+
+def with_hints(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives `command` these options, which reach it as its first argument: a `Hints`."""
+    shared = inspect.signature(_hints).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        command(_hints(**{name: options.pop(name) for name in shared}), **options)
+
+    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    return run

@@ -1,0 +1,105 @@
+"""PredRNN's cell, and ConvLSTM's as the same cell without its second memory."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphtraj.nn.cell import Cell, increment, or_zeros, remember
+from graphtraj.nn.grid_conv import Edges, GridConv
+
+
+class STLSTMCell(Cell):
+    r"""The spatiotemporal LSTM of `"PredRNN" <https://arxiv.org/abs/2103.09504>`_, with a
+    `GridConv` for each :math:`*`.
+
+    .. math::
+        [i, f, g] &= W_x * X + W_h * H, &
+        C' &= \sigma(f + \beta) \odot C + \sigma(i) \odot \tanh g
+
+        [i', f', g'] &= W'_x * X + W_m * M, &
+        M' &= \sigma(f' + \beta) \odot M + \sigma(i') \odot \tanh g'
+
+        o &= W_{xo} * X + W_{ho} * H + W_o * [C', M'], &
+        H' &= \sigma(o) \odot \tanh(W_{1 \times 1} [C', M'])
+
+    Args:
+        in_channels: Size of :math:`X`.
+        hidden_channels: Size of :math:`H` and :math:`C`.
+        kernel_size: Of the convolutions.
+        memory_channels: Size of :math:`M`. By default `hidden_channels`.
+        form: `"official"` has no biases and :math:`\beta = 1`. `"compact"` has biases and
+            :math:`\beta = 0`.
+        layer_norm: A number of nodes, to normalise each convolution over nodes and channels as
+            the authors can. The cell then runs only on graphs of that size.
+        **kwargs: Further arguments of `GridConv`.
+
+    Shapes:
+        - **input:** :math:`X` :math:`(*, N, F_{in})`, a graph as for `GridConv`, and the states
+          `h`, `c` and `m`, :math:`(*, N, F)`, which are zeros by default
+        - **output:** `h`, `c` and `m`; with `increments`, also the two terms
+          :math:`\sigma(i) \odot \tanh g` that PredRNN-V2 decouples
+    """
+
+    states: tuple[str, ...] = "h", "c", "m"
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        kernel_size: int = 5,
+        memory_channels: int | None = None,
+        form: str = "official",
+        layer_norm: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if form not in ("official", "compact"):
+            raise ValueError(f"form must be 'official' or 'compact', not {form!r}")
+        hidden, is_compact = hidden_channels, form == "compact"
+        memory = hidden if memory_channels is None else memory_channels
+        conv = partial(GridConv, kernel_size=kernel_size, bias=False, **kwargs)
+        convs = {
+            "x": conv(in_channels, 4 * hidden + 3 * memory, bias=is_compact),
+            "h": conv(hidden, 4 * hidden),
+            **({"m": conv(memory, 3 * memory)} if memory else {}),
+            "o": conv(hidden + memory, hidden),
+            "last": conv(hidden + memory, hidden, kernel_size=1, bias=is_compact),
+        }
+        super().__init__(in_channels, hidden, kernel_size, layer_norm, **convs)
+        self.memory_channels, self.forget_bias = memory, 0.0 if is_compact else 1.0
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Edges,
+        edge_type: Tensor | None = None,
+        h: Tensor | None = None,
+        c: Tensor | None = None,
+        m: Tensor | None = None,
+        increments: bool = False,
+    ) -> tuple[Tensor, ...]:
+        hidden, memory, graph = self.hidden_channels, self.memory_channels, (edge_index, edge_type)
+        x_c, x_m, x_o = self.convolve("x", x, graph).split([3 * hidden, 3 * memory, hidden], -1)
+        h_c, h_o = self.convolve("h", or_zeros(h, x, hidden), graph).split([3 * hidden, hidden], -1)
+        updates = [(x_c, h_c, or_zeros(c, x, hidden))]
+        if memory:
+            m = or_zeros(m, x, memory)
+            updates.append((x_m, self.convolve("m", m, graph), m))
+        memories = [remember(*update, self.forget_bias) for update in updates]
+
+        both = torch.cat(memories, dim=-1)
+        o = self.convolve("o", both, graph) + x_o + h_o
+        h = o.sigmoid() * self.convolve("last", both, graph).tanh()
+        return h, *memories, *(increment(*update) for update in updates if increments)
+
+
+class ConvLSTMCell(STLSTMCell):
+    """`STLSTMCell` without M, and with its other arguments. It takes and returns `h` and `c`."""
+
+    states = "h", "c"
+
+    def __init__(
+        self, in_channels: int, hidden_channels: int, kernel_size: int = 5, **kwargs: Any
+    ) -> None:
+        super().__init__(in_channels, hidden_channels, kernel_size, 0, **kwargs)

@@ -1,0 +1,81 @@
+"""Scores nowcasters on a sequence of frames."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphtraj.nowcasting import baselines
+from graphtraj.nowcasting.metrics import Scores
+from graphtraj.nowcasting.nowcaster import Nowcaster
+from graphtraj.nowcasting.records import CONTEXT, HORIZON, Radar, digest
+from graphtraj.nowcasting.validation import check_request
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.progress import with_progress
+
+Method = Callable[[np.ndarray, int, float, float], np.ndarray]  # as `Nowcaster.predict`
+
+BASELINES: dict[str, Method] = {
+    "persistence": baselines.persistence,
+    "extrapolation": baselines.extrapolation,
+}
+
+
+def evaluate_nowcaster(
+    nowcaster: Nowcaster,
+    radar: Radar,
+    horizon: int = HORIZON,
+    thresholds: Sequence[float] = (1, 4),
+    window_km: float = 16,
+    others: Mapping[str, Method] = BASELINES,
+    progress: str | None = None,
+) -> dict[str, Any]:
+    """Scores beside those of the `others`, over nowcasts from steps 5, 11, 17, ...
+
+    A case needs its last two inputs, and its whole horizon within the sequence. Frames that are
+    missing from that horizon are not scored.
+
+    Returns:
+        `cases`, `step_minutes`, and `methods`: for each its `Scores.summary` over all leads, with
+        a list of the same for each lead under `leads`.
+    """
+    check_request(radar.grid.shape, horizon, radar.step_minutes, radar.pixel_km)
+    if not all(0 < value < math.inf for value in (*thresholds, window_km)):
+        raise InputError("thresholds and the window must be numbers above 0")
+    final = radar.last - horizon
+    cases = [
+        s
+        for s in radar.frames
+        if s % CONTEXT == CONTEXT - 1 and s <= final and s - 1 in radar.frames
+    ]
+    if not cases:
+        raise InputError(
+            f"{radar.name} has {len(radar.frames)} frames, "
+            f"but scoring a horizon of {horizon} needs {CONTEXT + horizon} in a row"
+        )
+    methods = {"graphtraj": nowcaster.predict, **others}
+    window = max(round(min(window_km / radar.pixel_km, 2 * max(radar.grid.shape))), 1)
+    scores = {name: Scores(horizon, thresholds, window) for name in methods}
+    known, is_known = set(nowcaster.settings.trained_on), False
+    for last in with_progress(cases, progress):
+        past, future = radar.context(last), radar.read(range(last + 1, last + 1 + horizon))
+        is_known |= digest(past[-1]) in known
+        for name, method in methods.items():
+            forecast = method(past, horizon, radar.step_minutes, radar.pixel_km)
+            for lead, frames in enumerate(zip(forecast, future, strict=True)):
+                scores[name].add(lead, *frames)
+    if is_known:
+        warnings.warn(
+            f"the model was trained on {radar.name}, so its scores there are too good", stacklevel=2
+        )
+    leads = [slice(lead, lead + 1) for lead in range(horizon)]
+    return {
+        "cases": len(cases),
+        "step_minutes": radar.step_minutes,
+        "methods": {
+            name: sums.summary() | {"leads": [sums.summary(lead) for lead in leads]}
+            for name, sums in scores.items()
+        },
+    }

@@ -1,0 +1,99 @@
+"""National formats, through pysteps' importers. Headers are read only to choose their arguments."""
+
+import contextlib
+import gzip
+import io
+import re
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphtraj.nowcasting.formats.odim import attributes
+from graphtraj.nowcasting.projections import projected_grid
+from graphtraj.nowcasting.records import Frame, Grid
+from graphtraj.nowcasting.units import Hints, settle_unit
+from graphtraj.runtime.errors import InputError, import_extra
+
+_HEADER_BYTES = 4096
+_MONTHS = "JANFEBMARAPRMAYJUNJULAUGSEPOCTNOVDEC"
+
+
+class Importer(NamedTuple):
+    """One of pysteps' importers, its arguments for a file, and the file's time."""
+
+    name: str
+    options: dict[str, Any]
+    time: datetime | None = None
+
+
+def fmi_importer(path: Path) -> Importer | None:
+    is_gzipped = path.suffix.lower() == ".gz"
+    with (gzip.open if is_gzipped else open)(path, "rb") as file:
+        match = re.search(rb"# obstime (\d{12})", file.read(_HEADER_BYTES))
+    time = match and datetime.strptime(match[1].decode(), "%Y%m%d%H%M")
+    return Importer("fmi_pgm", {"gzipped": is_gzipped}, time) if time else None
+
+
+def meteoswiss_importer(comment: bytes) -> Importer | None:
+    """From the comment in a GIF."""
+    if not (match := re.search(rb"PRDT=(AQC|CPC|RZC)(\d{9})", comment)):
+        return None
+    product, period = match[1].decode(), re.search(rb"ACCUm=(\d+)", comment)
+    options = {
+        "product": product,
+        "unit": "mm/h" if product == "RZC" else "mm",
+        "accutime": int(period[1]) if period else None,
+    }
+    return Importer("mch_gif", options, datetime.strptime(match[2].decode(), "%y%j%H%M"))
+
+
+def knmi_importer(file: Any) -> Importer:
+    """From an open HDF5 file."""
+
+    def parse(text: str) -> datetime:  # strptime's months would follow the user's locale
+        month = _MONTHS.index(text[3:6].upper()) // 3 + 1
+        return datetime.strptime(f"{text[:3]}{month}{text[6:20]}", "%d-%m-%Y;%H:%M:%S")
+
+    header = attributes(file["overview"], file["image1"])
+    start, end = (parse(header[f"product_datetime_{side}"]) for side in ("start", "end"))
+    quantity = "DBZH" if "DBZ" in header["image_geo_parameter"].upper() else "ACRR"
+    options = {"qty": quantity, "accutime": (end - start) / timedelta(minutes=1)}
+    return Importer("knmi_hdf5", options, end)
+
+
+def _grid(shape: tuple[int, ...], metadata: dict[str, Any]) -> Grid:
+    if not {"projection", "x1", "y1", "y2", "xpixelsize", "ypixelsize"} <= metadata.keys():
+        return Grid(shape)
+    is_downwards = metadata.get("yorigin") == "upper"
+    corner = float(metadata["x1"]), float(metadata["y2" if is_downwards else "y1"])
+    steps = float(metadata["xpixelsize"]), float(metadata["ypixelsize"]) * (1 - 2 * is_downwards)
+    unit, projection = metadata.get("cartesian_unit", "m"), metadata["projection"]
+    if unit == "km" and "+units" not in projection:  # KNMI gives even the Earth's axes in km
+        in_metres = re.sub(
+            r"(\+[ab]=)(\d{4}\.\d+)", lambda m: f"{m[1]}{float(m[2]) * 1000:.1f}", projection
+        )
+        projection = f"{in_metres} +units=km"
+    return projected_grid(shape, projection, corner, steps, unit)
+
+
+def national_frames(path: Path, importer: Importer, hints: Hints) -> list[Frame]:
+    with contextlib.redirect_stdout(io.StringIO()):  # pysteps announces its configuration
+        methods = import_extra("pysteps.io", "national-radar")
+    try:
+        function = methods.get_method(importer.name, "importer")
+    except ValueError as error:
+        raise InputError(f"pysteps has no such importer. {error}") from None
+
+    def read() -> tuple[np.ndarray, Grid]:
+        values, _, metadata = function(str(path), **importer.options | hints.importer_options)
+        stated, zr = metadata.get("unit"), (metadata.get("zr_a"), metadata.get("zr_b"))
+        if metadata.get("transform") is not None and stated != "dBZ":
+            raise InputError(f"{path}: its rain is transformed by {metadata['transform']}")
+        unit = settle_unit(
+            str(path), hints, stated, metadata.get("accutime"), zr if all(zr) else None
+        )
+        return unit(values), _grid(values.shape, metadata)
+
+    return [Frame(str(path), read, importer.time and np.datetime64(importer.time, "s"))]  # type: ignore[arg-type]

@@ -1,0 +1,91 @@
+"""ODIM HDF5 composites and images."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphtraj.nowcasting.projections import project, projected_grid
+from graphtraj.nowcasting.records import Frame, Grid
+from graphtraj.nowcasting.units import Hints, settle_unit
+from graphtraj.runtime.errors import InputError, import_extra
+
+_UNITS = {"RATE": "mm/h", "ACRR": "mm", "DBZH": "dBZ", "DBZ": "dBZ", "TH": "dBZ"}  # the best first
+
+
+def attributes(*groups: Any) -> dict[str, Any]:
+    """Of some HDF5 groups, as Python values. Later groups override earlier ones."""
+    found = {}
+    for group in groups:
+        for name, stored in {} if group is None else group.attrs.items():
+            value = np.asarray(stored).item() if np.size(stored) == 1 else stored
+            found[name] = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return found
+
+
+def _time(what: dict[str, Any], prefix: str = "") -> np.datetime64:
+    text = what[f"{prefix}date"] + what[f"{prefix}time"].ljust(6, "0")
+    return np.datetime64(datetime.strptime(text, "%Y%m%d%H%M%S"), "s")
+
+
+def _grid(shape: tuple[int, ...], where: dict[str, Any]) -> Grid:
+    if "xscale" not in where:
+        return Grid(shape)
+    steps, projection = (where["xscale"], -where["yscale"]), where.get("projdef", "")
+    corner = next((name for name in ("UL", "LL") if f"{name}_lon" in where), None)
+    if not projection or corner is None:
+        return Grid(shape, (where["xscale"] * where["yscale"]) ** 0.5 / 1000)
+    x, y = project(projection, where[f"{corner}_lon"], where[f"{corner}_lat"])
+    y -= steps[1] * shape[0] * (corner == "LL")
+    if any(name in projection for name in ("longlat", "latlong", "lonlat", "latlon")):
+        steps = (where["UR_lon"] - x) / shape[1], (where["LL_lat"] - y) / shape[0]
+        return projected_grid(shape, projection, (x, y), steps, "degrees")
+    return projected_grid(shape, projection, (x, y), steps, "m")
+
+
+def odim_frames(path: Path, hints: Hints) -> list[Frame]:
+    """The rain rate, or else the accumulation, or else the reflectivity."""
+    h5py = import_extra("h5py", "radar")
+    with h5py.File(path) as file:
+        layers = {
+            data.name: {
+                kind: attributes(*(group.get(kind) for group in (file, dataset, data)))
+                for kind in ("what", "where", "how")
+            }
+            for name, dataset in file.items()
+            if name.startswith("dataset")
+            for inner, data in dataset.items()
+            if inner.startswith("data")
+        }
+        root = attributes(file["what"])
+    if root.get("object") in ("PVOL", "SCAN"):
+        raise InputError(
+            f"{path} holds polar scans; nowcasts need a composite or a Cartesian image"
+        )
+    quantities = {name: layer["what"].get("quantity") for name, layer in layers.items()}
+    wanted = [hints.variable] if hints.variable else _UNITS
+    quantity = next((name for name in wanted if name in quantities.values()), None)
+    names = [name for name in layers if quantity and quantities[name] == quantity]
+    if hints.variable and "/" + hints.variable.strip("/") in layers:
+        names = ["/" + hints.variable.strip("/")]
+    if len(names) != 1:
+        held = ", ".join(f"{name[1:]} ({found})" for name, found in quantities.items())
+        raise InputError(f"{path} holds {held or 'no data'}; choose the rain with --variable")
+
+    what, where, how = layers[names[0]].values()
+    minutes = None
+    if {"startdate", "starttime", "enddate", "endtime"} <= what.keys():
+        minutes = float((_time(what, "end") - _time(what, "start")) / np.timedelta64(1, "m"))
+    zr = (how["zr_a"], how["zr_b"]) if {"zr_a", "zr_b"} <= how.keys() else None
+    unit = settle_unit(str(path), hints, _UNITS.get(what.get("quantity", "")), minutes, zr)
+
+    def read() -> tuple[np.ndarray, Grid]:
+        with h5py.File(path) as file:
+            stored = file[names[0]]["data"][...]
+        values = stored * np.float64(what.get("gain", 1)) + what.get("offset", 0)
+        values[stored == what.get("undetect")] = 0
+        values[stored == what.get("nodata")] = np.nan
+        return unit(values), _grid(stored.shape, where)
+
+    return [Frame(str(path), read, _time(root))]

@@ -1,0 +1,109 @@
+"""The nowcasting pipeline."""
+
+import itertools
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from graphtraj.models.rain_features import HEAVIEST
+from graphtraj.nowcasting.networks import Settings, plan, render
+from graphtraj.nowcasting.records import CONTEXT, HORIZON
+from graphtraj.nowcasting.resolution import pooled, pooling_factor
+from graphtraj.nowcasting.tiles import Span, spans
+from graphtraj.nowcasting.validation import as_context, check_request, usable_frames
+from graphtraj.runtime.model_files import load_model, restore, save_model
+
+TASK = "nowcast"
+SHIPPED_WEIGHTS = Path(__file__).with_name("nowcaster.safetensors")
+_VALUES_AT_ONCE = 1 << 19
+
+
+class Nowcaster:
+    """Turns the last radar frames into the next ones.
+
+    Example:
+        >>> forecast = Nowcaster.load().predict(rain, horizon=12, step_minutes=5, pixel_km=1.0)
+
+    Args:
+        settings: Which model `network` is.
+        network: A `DriftRNN` or a `PredRNN`.
+    """
+
+    def __init__(self, settings: Settings, network: Module) -> None:
+        self.settings, self.network = settings, network.eval()
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> Self:
+        """The shipped nowcaster, or the one in a model file. No code in any file is run."""
+        path = SHIPPED_WEIGHTS if path is None else Path(path)
+        stored, weights = load_model(path, TASK)
+        network = restore(path, lambda: Settings(**stored).build(), weights)
+        return cls(Settings(**stored), network)
+
+    def save(self, path: str | Path) -> None:
+        save_model(Path(path), TASK, asdict(self.settings), self.network.state_dict())
+
+    def predict(
+        self, rain: Any, horizon: int = HORIZON, step_minutes: float = 5, pixel_km: float = 1.0
+    ) -> np.ndarray:
+        """The `horizon` frames after the last one, in mm/h, as float32 [horizon, H, W]. They are
+        NaN where no input frame had coverage.
+
+        Args:
+            rain: mm/h, [T, H, W], oldest first, with NaN where there is no coverage. A missing
+                time step is a frame of NaN. The last 6 frames are read, and 2 are enough.
+            horizon: Steps to forecast.
+            step_minutes: From one frame to the next.
+            pixel_km: The side of a pixel.
+        """
+        frames = as_context(rain)
+        check_request(frames.shape[1:], horizon, step_minutes, pixel_km)
+        is_usable, factor = usable_frames(frames), pooling_factor(pixel_km)
+        out = np.zeros((horizon, *frames.shape[1:]), np.float32)
+        is_covered = np.zeros(frames.shape[1:], bool)
+        for frame in itertools.compress(frames, is_usable):
+            is_covered |= np.isfinite(frame)
+        if is_usable.any():
+            late = int(is_usable[::-1].argmax())  # steps since the last observation
+            scales = float(step_minutes), factor * float(pixel_km)
+            minutes = (horizon + late) * scales[0]
+            axes = (spans(size, factor, minutes, scales[1]) for size in frames.shape[1:])
+            with torch.inference_mode():
+                for tile in itertools.product(*axes):
+                    past = self._read(frames, is_usable[: len(frames) - late], tile, factor)
+                    planned = plan(
+                        self.network, past, horizon + late, *past.new_tensor(scales)[:, None]
+                    )
+                    _write(torch.from_numpy(out), planned, tile, factor)
+        out += np.where(is_covered, np.float32(0), np.float32(np.nan))
+        return out
+
+    def _read(
+        self, frames: np.ndarray, is_usable: np.ndarray, tile: tuple[Span, ...], factor: int
+    ) -> Tensor:
+        """A tile in the network's resolution, after as many frames of NaN as it lacks."""
+        part = frames[: len(is_usable), tile[0].read, tile[1].read]
+        past = np.full((CONTEXT, *part.shape[1:]), np.nan, np.float32)
+        np.copyto(past[-len(part) :], part, where=is_usable[:, None, None])
+        like = next(self.network.parameters(), torch.empty(0))
+        return pooled(torch.from_numpy(past).to(like), factor).unsqueeze(0)
+
+
+def _write(out: Tensor, planned: Any, tile: tuple[Span, ...], factor: int) -> None:
+    """Add a tile's last leads to `out`, in bands of rows that stay in the cache."""
+    rows, columns = (
+        (torch.arange(span.written.start, span.written.stop) - span.read.start + 0.5) / factor - 0.5
+        for span in tile
+    )
+    count = max(_VALUES_AT_ONCE // (len(out) * len(columns)), 1)
+    bands = out[:, tile[0].written, tile[1].written].split(count, dim=1)
+    for band, places, weights in zip(
+        bands, rows.split(count), tile[0].weights.split(count), strict=True
+    ):
+        roots = render(planned, places, columns)[0, -len(out) :].to(out)
+        band.addcmul_(roots.clamp_(0, HEAVIEST**0.5).square_(), weights.outer(tile[1].weights))

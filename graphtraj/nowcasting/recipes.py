@@ -1,0 +1,50 @@
+"""How a nowcasting model is trained."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from graphtraj.runtime.settings import check_numbers
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train. Change one of the recipes below with `dataclasses.replace`."""
+
+    epochs: int = 10
+    steps_per_epoch: int = 300
+    batch_size: int = 4
+    crop: int = 240
+    """Pixels to the side of a sample."""
+    learning_rate: float = 4e-3
+    weight_decay: float = 0.1
+    clip: float = 1.0
+    """The largest norm of the gradient."""
+    validation: float = 0.15
+    """The share of each series, at its end, that is held out to choose the best epoch."""
+    seed: int = 0
+
+    balance: float = 0.3
+    """A series is drawn in proportion to its rain to this power."""
+    intensity: float = 0.5
+    """Standard deviation of the log of a factor on the rain. Crops are also turned and mirrored."""
+    longer_steps: float = 0.35
+    """The share of the samples that skip frames, up to steps of 20 minutes."""
+    coarser: float = 0.2
+    """The share whose pixels are twice as large."""
+    damaged: float = 0.15
+    """The share that lack their first frames, a frame between others, or part of a frame."""
+    far: float = 0.1
+    """The share of the steps with a horizon of 24 frames."""
+
+    def __post_init__(self) -> None:
+        positive = "epochs", "steps_per_epoch", "batch_size", "crop", "learning_rate", "clip"
+        shares = dict.fromkeys(("balance", "longer_steps", "coarser", "damaged", "far"), 1)
+        limits = {"validation": 0.9, "seed": 2**31, "intensity": 2, "crop": 2048}
+        check_numbers(self, positive, shares | limits)
+
+
+DEFAULT = Recipe()
+PLAIN = Recipe(steps_per_epoch=150, crop=96, batch_size=4, damaged=0, far=0)
+
+# How a recipe changes when it starts from trained weights.
+FINE_TUNING: dict[str, Any] = {"epochs": 5, "steps_per_epoch": 100, "learning_rate": 5e-4}

@@ -1,0 +1,124 @@
+"""Radar frames in time, which are read only when they are needed."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from graphtraj.runtime.errors import InputError
+
+CONTEXT, HORIZON = 6, 12  # frames in and out
+WET = 0.3  # mm/h
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A NetCDF variable that describes a grid, such as a coordinate."""
+
+    dims: tuple[str, ...]
+    values: np.ndarray
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where the pixels lie, as far as a file says."""
+
+    shape: tuple[int, ...]
+    pixel_km: float | None = None
+    dims: tuple[str, ...] = "y", "x"
+    coordinates: Mapping[str, Variable] = field(default_factory=dict)
+    mapping: Mapping[str, Any] = field(default_factory=dict)
+    """The attributes of a CF grid mapping."""
+
+    def difference(self, other: Self) -> str | None:
+        """How `other` is not the same grid."""
+        if self.shape != other.shape:
+            return "{} x {} pixels, not {} x {}".format(*other.shape, *self.shape)
+        for name, axis in self.coordinates.items():
+            theirs = other.coordinates.get(name, axis).values
+            tolerance = 1e-5 * np.nanmax(abs(axis.values))
+            if theirs.shape != axis.values.shape or (abs(theirs - axis.values) > tolerance).any():
+                return f"other {name} coordinates"
+        if any(
+            np.any(other.mapping.get(key, value) != value) for key, value in self.mapping.items()
+        ):
+            return "another projection"
+        return None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One frame of a file."""
+
+    name: str
+    """For messages."""
+    read: Callable[[], tuple[np.ndarray, Grid]]
+    """Gives mm/h, [H, W], with NaN where there is no coverage."""
+    time: np.datetime64 | None = None
+
+
+@dataclass(frozen=True)
+class Radar:
+    """Frames of one grid at regular steps, of which some may be missing."""
+
+    name: str
+    frames: Mapping[int, Frame]
+    """By their step, from 0 on."""
+    grid: Grid
+    step_minutes: float
+    pixel_km: float
+
+    @classmethod
+    def from_array(
+        cls, rain: np.ndarray, step_minutes: float, pixel_km: float, name: str = "rain"
+    ) -> Self:
+        """From mm/h, [T, H, W]. A memory map stays on disk."""
+        grid = Grid(rain.shape[1:], pixel_km)
+
+        def frame(step: int) -> Frame:
+            return Frame(f"{name}[{step}]", lambda: (np.asarray(rain[step], np.float32), grid))
+
+        frames = {step: frame(step) for step in range(len(rain))}
+        return cls(name, frames, grid, step_minutes, pixel_km)
+
+    @property
+    def last(self) -> int:
+        return max(self.frames)
+
+    def read(self, steps: Sequence[int]) -> np.ndarray:
+        """mm/h, [len(steps), H, W]. A missing frame is all NaN."""
+        rain = np.full((len(steps), *self.grid.shape), np.nan, np.float32)
+        for row, step in enumerate(steps):
+            if step in self.frames:
+                values, grid = self.frames[step].read()
+                if difference := self.grid.difference(grid):
+                    raise InputError(
+                        f"{self.frames[step].name} is on another grid than "
+                        f"{self.frames[self.last].name}: it has {difference}"
+                    )
+                rain[row] = values
+        return rain
+
+    def context(self, last: int) -> np.ndarray:
+        """The frames that a nowcast from step `last` reads."""
+        return self.read(range(max(last + 1 - CONTEXT, 0), last + 1))
+
+    def step_at(self, time: np.datetime64) -> int:
+        """Of the last frame up to `time`, which may be less than a step old."""
+        if self.frames[0].time is None:
+            raise InputError(f"{self.name} has no times; give the first frame's with --start")
+        times: dict[int, Any] = {step: frame.time for step, frame in self.frames.items()}
+        for step in sorted(times, reverse=True):
+            if 0 <= (time - times[step]) / np.timedelta64(1, "m") < self.step_minutes:
+                return step
+        raise InputError(
+            f"{self.name} has no frame at {time}; they run from {times[0]} to {times[self.last]}"
+        )
+
+
+def digest(rain: np.ndarray) -> str:
+    """Names a frame by where it rains, so that a model can tell the data that it has seen."""
+    return hashlib.sha256(np.packbits(rain > WET).tobytes()).hexdigest()[:8]

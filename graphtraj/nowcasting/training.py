@@ -1,0 +1,106 @@
+"""Trains a nowcaster on an archive."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphtraj.nowcasting import recipes
+from graphtraj.nowcasting.datasets import Series, convert
+from graphtraj.nowcasting.loops import NowcastLoop
+from graphtraj.nowcasting.networks import Settings, kind_of
+from graphtraj.nowcasting.nowcaster import TASK, Nowcaster
+from graphtraj.nowcasting.recipes import Recipe
+from graphtraj.nowcasting.records import CONTEXT, HORIZON, WET, Radar
+from graphtraj.nowcasting.sampling import TrainingCrops
+from graphtraj.nowcasting.validation import check_request
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.training import fit
+
+_VALIDATION_BATCHES = 8
+_SHORTEST_PART = CONTEXT + HORIZON // 2  # frames
+
+
+def recipe_for(model: str | Nowcaster) -> Recipe:
+    """The default one, for a model's name or for weights to start from."""
+    if isinstance(model, str):
+        return recipes.DEFAULT if model == "default" else recipes.PLAIN
+    return replace(recipe_for(model.settings.model), **recipes.FINE_TUNING)
+
+
+def _split(series: Series, share: float) -> tuple[Series, Series]:
+    """Before and from the frame by which all but `share` of the rain has fallen. Nothing is held
+    out of a series that is too short."""
+    total = series.wetness.cumsum()
+    cut = min(int(np.searchsorted(total, (1 - share) * total[-1])), len(total) - _SHORTEST_PART)
+    cut = cut if share and cut >= 2 * _SHORTEST_PART else len(total)
+    return series[:cut], series[cut:]
+
+
+def _start(model: str | Nowcaster, options: Mapping[str, Any]) -> Nowcaster:
+    if isinstance(model, str):
+        settings = Settings(model, kind_of(model)[1] | dict(options))
+        start = Nowcaster(settings, settings.build())
+        try:
+            start.predict(np.zeros((2, 8, 8)), 1)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"{model} cannot run with {settings.network}: {error}") from None
+        return start
+    if options:
+        raise InputError(f"{', '.join(options)} is not in the recipe, and the network is given")
+    network = model.settings.build()
+    network.load_state_dict(model.network.state_dict())
+    return Nowcaster(model.settings, network)
+
+
+def train_nowcaster(
+    events: Sequence[Radar],
+    model: str | Nowcaster = "default",
+    recipe: Recipe | None = None,
+    options: Mapping[str, Any] | None = None,
+    checkpoint: Path | None = None,
+    resume: bool = False,
+    progress: bool = False,
+) -> Nowcaster:
+    """Memory holds one batch. The frames are first copied to a temporary file of 2 bytes a pixel,
+    beside the `checkpoint` if there is one.
+
+    Args:
+        events: To train on.
+        model: `"default"`, `"predrnn"`, `"predrnn-v2"`, `"predrnn++"` or `"convlstm"`, to train
+            from scratch. Or a nowcaster to start from, which stays as it is.
+        recipe: How to train. By default `recipe_for(model)`.
+        options: Arguments of the model's class.
+        checkpoint: A file that holds the run's state after each epoch.
+        resume: Whether to go on from that file, if it exists.
+        progress: Whether to show bars, and the losses of each epoch.
+    """
+    recipe, folder = recipe or recipe_for(model), None if checkpoint is None else checkpoint.parent
+    for radar in events:
+        check_request(radar.grid.shape, 1, radar.step_minutes, radar.pixel_km)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(recipe.seed)
+        start = _start(model, options or {})
+        converted = [convert(radar, folder, progress) for radar in events]
+        parts = [_split(series, recipe.validation) for series, _, _ in converted]
+        crops = TrainingCrops([part for part, _ in parts], recipe)
+        if not crops.series:
+            raise InputError(f"training needs three frames in a row with rain above {WET} mm/h")
+        checks = TrainingCrops([part for _, part in parts], recipe, augment=False)
+        held_out = [checks[number] for number in range(_VALIDATION_BATCHES * bool(checks.series))]
+
+        settings = start.settings
+        run = asdict(recipe) | {"model": settings.model, "options": settings.network}
+        run["data"] = [[contents, s.step_minutes, s.pixel_km] for s, _, contents in converted]
+        weights = torch.nn.utils.parameters_to_vector(start.network.parameters()).detach()
+        run["start"] = (
+            None if isinstance(model, str) else hashlib.sha256(weights.numpy()).hexdigest()
+        )
+        loop = NowcastLoop(start.network, recipe, crops, held_out)
+        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress)
+    seen = sorted(set(settings.trained_on).union(*(digests for _, digests, _ in converted)))
+    return Nowcaster(replace(settings, trained_on=seen), start.network)

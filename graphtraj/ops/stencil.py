@@ -1,0 +1,43 @@
+"""Messages between the cells of a regular grid, which need no list of edges."""
+
+import torch
+from torch import Tensor
+
+from graphtraj.ops import reference
+from graphtraj.ops.backends import all_run_on_kernels
+from graphtraj.ops.checks import check_shapes
+from graphtraj.ops.cpu import conv as cpu_conv
+
+
+def grid_conv(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`out[b, y, x] = bias + sum over (i, j) of x[b, y + i - r, x + j - r] @ weight[i * k + j]`,
+    with r = k // 2 and zeros beyond the border: `conv2d` with the channels last.
+
+    On the CPU, wide layers with k of 3 or 5 run in Winograd's basis. There a NaN or an infinity
+    spoils whole tiles of 4 x 4 outputs, and rounding errors scale with the values near a tile.
+
+    Args:
+        x: [B, H, W, I].
+        weight: One matrix for each offset of a k x k square, [k * k, I, O], with k odd.
+        bias: [O].
+
+    Returns:
+        [B, H, W, O].
+    """
+    if x.dim() != 4 or weight.dim() != 3 or reference.kernel_size(weight) ** 2 != len(weight):
+        raise ValueError(
+            "x and weight must have shapes [B, H, W, I] and [k * k, I, O] with k odd, "
+            f"not {list(x.shape)} and {list(weight.shape)}"
+        )
+    kinds, _, outputs = weight.shape
+    terms = [x, weight, weight.new_zeros(outputs) if bias is None else bias]
+    expected = [("weight", (kinds, x.shape[3], outputs)), ("bias", (outputs,))]
+    check_shapes(expected, terms[1:], x.device)
+    if (
+        cpu_conv.pays(x, weight)
+        and x.dtype == weight.dtype == terms[2].dtype
+        and not torch.is_autocast_enabled("cpu")
+        and all_run_on_kernels(terms, torch.empty(1))
+    ):
+        return cpu_conv.grid_conv(terms)
+    return reference.grid_conv(terms)
