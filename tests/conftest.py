@@ -14,7 +14,7 @@ def _seeded():
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The folder that holds mot/, ethucy/ and parity/."""
+    """The folder that holds mot/, ethucy/, radar/ and parity/."""
     if not os.environ.get("GRAPHTRAJ_DATA"):
         pytest.skip("needs real data: set GRAPHTRAJ_DATA")
     return Path(os.environ["GRAPHTRAJ_DATA"])
@@ -39,3 +39,10 @@ def forecaster():
     from graphtraj import Forecaster
 
     return Forecaster.load()
+
+
+@pytest.fixture(scope="session")
+def nowcaster():
+    from graphtraj import Nowcaster
+
+    return Nowcaster.load()

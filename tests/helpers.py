@@ -1,8 +1,10 @@
+import json
 import subprocess
 import sys
 
 import numpy as np
 import torch
+from safetensors import safe_open
 
 
 def with_gradients(function, *inputs):
@@ -12,6 +14,22 @@ def with_gradients(function, *inputs):
     cotangent = (torch.arange(out.numel()).double().sin() + 1.5).to(out.dtype).view(out.shape)
     gradients = torch.autograd.grad(out, inputs, cotangent, materialize_grads=True)
     return out.detach(), *gradients
+
+
+def read_parity(real_data, name):
+    """A function from a prefix to the tensors that have it, and the file's settings."""
+    with safe_open(real_data / "parity" / f"{name}.safetensors", "pt") as file:
+        tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        settings = json.loads(file.metadata()["settings"])
+
+    def part(prefix):
+        return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+
+    return part, settings
+
+
+def is_close(found, expected):
+    return (found - expected).norm() <= 1e-4 * expected.norm()
 
 
 def run_python(code, **options):

@@ -84,7 +84,8 @@ def estimate_motion(halved: Tensor) -> Motion:
     sums = {2: halved}
     for size in (4, 8):
         sums[size] = avg_pool2d(sums[size // 2], 2)
-    velocity, found = torch.zeros_like(sums[CELL][:, :2]), {}
+    velocity = torch.zeros_like(sums[CELL][:, :2])
+    found: dict[int, list[Tensor]] = {}
     for size, rounds, iterations in _LEVELS:
         frames = averaged(blur(sums[size], rounds))
         for _ in range(iterations):

@@ -38,7 +38,7 @@ class CausalLSTMCell(Cell):
         **kwargs: Any,
     ) -> None:
         hidden, memory = hidden_channels, memory_channels or hidden_channels
-        conv = partial(GridConv, kernel_size=kernel_size, bias=False, **kwargs)
+        conv: Any = partial(GridConv, kernel_size=kernel_size, bias=False, **kwargs)
         convs = {
             "x": conv(in_channels, 4 * hidden + 3 * memory),
             "h": conv(hidden, 4 * hidden),

@@ -58,8 +58,8 @@ def or_zeros(state: Tensor | None, x: Tensor, channels: int) -> Tensor:
 
 def remember(first: Tensor, second: Tensor, memory: Tensor, forget_bias: float) -> Tensor:
     """`ops.gated_memory`, for any leading dimensions."""
-    rows = (term.flatten(0, -2) for term in (first, second, memory))
-    return ops.gated_memory(*rows, forget_bias=forget_bias).view(memory.shape)  # type: ignore[misc]
+    first, second, rows = (term.flatten(0, -2) for term in (first, second, memory))
+    return ops.gated_memory(first, second, rows, forget_bias).view(memory.shape)
 
 
 def increment(first: Tensor, second: Tensor, memory: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ class STLSTMCell(Cell):
             raise ValueError(f"form must be 'official' or 'compact', not {form!r}")
         hidden, is_compact = hidden_channels, form == "compact"
         memory = hidden if memory_channels is None else memory_channels
-        conv = partial(GridConv, kernel_size=kernel_size, bias=False, **kwargs)
+        conv: Any = partial(GridConv, kernel_size=kernel_size, bias=False, **kwargs)
         convs = {
             "x": conv(in_channels, 4 * hidden + 3 * memory, bias=is_compact),
             "h": conv(hidden, 4 * hidden),

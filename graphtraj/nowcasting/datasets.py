@@ -55,8 +55,8 @@ def convert(radar: Radar, folder: Path | None, progress: bool) -> tuple[Series, 
         for step in with_progress(steps, f"Reading {radar.name}" if progress else None):
             rain = radar.read([step])
             frame = pooled(torch.from_numpy(rain), factor)[0].half().numpy()
-            file.write(frame)
-            contents.update(frame)
+            file.write(frame.data)
+            contents.update(frame.data)
             wetness.append(interest(frame).sum())
             digests += [digest(rain[0])] if wetness[-1] else []
         file.flush()

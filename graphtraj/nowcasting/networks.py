@@ -63,4 +63,5 @@ def render(planned: Any, rows: Tensor, columns: Tensor) -> Tensor:
     if not isinstance(planned, Tensor):
         return DriftRNN.render(planned, rows.to(planned.cells), columns.to(planned.cells))
     y, x = torch.meshgrid(rows.to(planned), columns.to(planned), indexing="ij")
-    return sampled(planned, *(p.expand(len(planned), -1, -1) for p in (x, y)), "border")
+    shape = len(planned), -1, -1
+    return sampled(planned, x.expand(shape), y.expand(shape), "border")

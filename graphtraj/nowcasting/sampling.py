@@ -75,7 +75,7 @@ class TrainingCrops:
         if not self.augment:
             return rain, minutes, km
 
-        rain = np.rot90(rain[:, :: random.choice([-1, 1])], random.integers(4), (1, 2))
+        rain = np.rot90(rain[:, :: random.choice([-1, 1])], int(random.integers(4)), (1, 2))
         rain *= np.float32(random.lognormal(0, recipe.intensity))
         if self._happens(random, recipe.damaged):
             _damage(random, rain[:CONTEXT])

@@ -36,4 +36,4 @@ def spans(size: int, factor: int, minutes: float, pixel_km: float) -> Iterator[S
         pixels = torch.arange(written.start, written.stop) + 0.5
         depth = torch.minimum(pixels - first, last - pixels)
         weights = (0.5 + depth / (2 * fade)).clamp(0, 1)
-        yield Span(slice(max(first - halo, 0), last + halo), written, weights)
+        yield Span(slice(max(first - halo, 0), min(last + halo, size)), written, weights)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,7 @@ def time_in_name(path: Path) -> np.datetime64 | None:
     """Such as 202405011230, 20240501_123000 or 2024-05-01T12:30."""
     for match in _STAMP.finditer(path.name):
         try:
-            return np.datetime64(datetime(*(int(part or 0) for part in match.groups())), "s")  # type: ignore[arg-type]
+            return np.datetime64("{}-{}-{}T{}:{}:{}".format(*match.groups("00")), "s")
         except ValueError:
             continue
     return None

@@ -98,7 +98,7 @@ def train_nowcaster(
         run["data"] = [[contents, s.step_minutes, s.pixel_km] for s, _, contents in converted]
         weights = torch.nn.utils.parameters_to_vector(start.network.parameters()).detach()
         run["start"] = (
-            None if isinstance(model, str) else hashlib.sha256(weights.numpy()).hexdigest()
+            None if isinstance(model, str) else hashlib.sha256(weights.numpy().data).hexdigest()
         )
         loop = NowcastLoop(start.network, recipe, crops, held_out)
         fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress)

@@ -118,7 +118,11 @@ def settle_unit(
     """The unit of the file `name`, which may have `stated` one, the `minutes` that it accumulates,
     and a Z-R relation."""
     own, given = _factor(stated, minutes), _factor(hints.unit, minutes)
-    if own and given and not math.isclose(own, given, rel_tol=0.01):
+    # Of an accumulation over an unknown time, it is known at least that it is no echo.
+    is_depth = not own and is_known(stated or "")
+    if given and (
+        not math.isclose(own or given, given, rel_tol=0.01) or (is_depth and math.isinf(given))
+    ):
         raise InputError(f"{name} says that it is in {stated}, which is not --unit {hints.unit}")
     if not (factor := own or given):
         unit = hints.unit or stated

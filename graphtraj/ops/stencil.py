@@ -13,8 +13,8 @@ def grid_conv(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`out[b, y, x] = bias + sum over (i, j) of x[b, y + i - r, x + j - r] @ weight[i * k + j]`,
     with r = k // 2 and zeros beyond the border: `conv2d` with the channels last.
 
-    On the CPU, wide layers with k of 3 or 5 run in Winograd's basis. There a NaN or an infinity
-    spoils whole tiles of 4 x 4 outputs, and rounding errors scale with the values near a tile.
+    On the CPU, all but small layers with k of 3, 5 or 7 run in Winograd's basis. There a NaN or an
+    infinity spoils whole tiles of outputs, and rounding errors scale with the values near a tile.
 
     Args:
         x: [B, H, W, I].

@@ -5,16 +5,18 @@ import json
 import pytest
 import torch
 
-from benchmarks import ethucy, layers, scatter, social
+from benchmarks import ethucy, layers, nowcast, predrnn, scatter, social
 from benchmarks.measure import peak_bytes
 from graphtraj import ops
+from graphtraj.nowcasting import simulate_rain
+from tests.nowcasting.files import write_series
 
 TINY_SCATTER = "--rows 300 --widths 3 --spreads skewed --rounds 1 --threads 1"
 
 
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
-    for module in (scatter, layers, social):
+    for module in (scatter, layers, predrnn, social):
         monkeypatch.setattr(module, "memory_bandwidth", lambda: 1e10)
 
 
@@ -28,6 +30,11 @@ def _quick(monkeypatch):
             "--what pool circle forecaster --sizes 3 --mixed --agents 9 --crowds 4 "
             "--rounds 1 --threads 1",
             5,
+        ),
+        (
+            predrnn,
+            "--what small compact conv masked-conv --side 8 --steps 1 --rounds 1 --threads 1",
+            8,
         ),
     ],
 )
@@ -56,6 +63,15 @@ def test_the_forecasting_table_is_made_once(real_data, tmp_path, capsys):
     next(tmp_path.glob("*/default-eth.safetensors")).unlink()
     ethucy.main(line.split())
     assert capsys.readouterr().out == table and not list(tmp_path.rglob("*.safetensors"))
+
+
+@pytest.mark.peers
+def test_the_nowcast_benchmark(tmp_path, capsys):
+    write_series(tmp_path / "event" / "rain.nc", simulate_rain(18, 128).read(range(18)))
+    nowcast.main(f"{tmp_path}/event --rounds 1 --threads 1 --out {tmp_path}".split())
+    skill = json.loads((tmp_path / "nowcast-skill.json").read_text())["event"]
+    assert skill["pysteps sprog"]["rmse"] < skill["persistence"]["rmse"]
+    assert "S-PROG" in (printed := capsys.readouterr().out) and " GB" in printed
 
 
 def test_peak_memory_counts_what_is_held_at_once():

@@ -44,8 +44,8 @@ def test_the_train_command_has_the_recipes_defaults():
 
 def test_demo(run):
     printed = run("demo")
-    assert "HOTA" in printed and "constant velocity" in printed
-    for name in ("tracks", "futures"):
+    assert "HOTA" in printed and "constant velocity" in printed and "CSI" in printed
+    for name in ("tracks", "futures", "rain"):
         assert imread(f"graphtraj-demo/{name}.png").std() > 0.05
 
 

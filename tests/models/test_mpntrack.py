@@ -1,13 +1,12 @@
-import json
 from itertools import pairwise
 
 import pytest
 import torch
-from safetensors import safe_open
 from torch.testing import assert_close
 
 from benchmarks.plain_mpntrack import PlainMPNTrack
 from graphtraj.models import MPNTrack
+from tests.helpers import read_parity
 from tests.nn.suite import LayerSuite, random_graph
 from tests.nn.test_time_aware import arguments
 
@@ -25,13 +24,8 @@ def assert_relatively_close(found, expected, name):
 
 @pytest.mark.parametrize("aggr", ["sum", "mean", "max"])
 def test_parity_with_the_authors_code(aggr, real_data):
-    with safe_open(real_data / "parity" / f"mpntrack-{aggr}.safetensors", "pt") as file:
-        stored, settings = {key: file.get_tensor(key) for key in list(file.keys())}, file.metadata()
-
-    def part(prefix):
-        return {key.removeprefix(prefix): t for key, t in stored.items() if key.startswith(prefix)}
-
-    settings = json.loads(settings["settings"])
+    part, settings = read_parity(real_data, f"mpntrack-{aggr}")
+    stored = part("")
     model = MPNTrack.from_original(part("weights."), **settings).eval()
     logits = model(**part("input."))
     assert_relatively_close(logits, stored["output.logits"], "logits")

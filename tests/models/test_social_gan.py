@@ -1,12 +1,10 @@
-import json
-
 import pytest
 import torch
-from safetensors import safe_open
 from torch.testing import assert_close
 
 from graphtraj.models import SocialGAN, SocialGANDiscriminator
 from graphtraj.models.social_gan_weights import discriminator_weights, generator_weights
+from tests.helpers import read_parity
 
 BATCH = torch.tensor([0, 0, 0, 1, 2, 2])
 
@@ -20,19 +18,13 @@ def walks(steps=8):
     ["no-pool", "pool", "pool-every-step", "grid", "discriminator-local", "discriminator-global"],
 )
 def test_parity(real_data, name):
-    with safe_open(real_data / "parity" / f"socialgan-{name}.safetensors", "pt") as file:
-        tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        settings = json.loads(file.metadata()["settings"])
-
-    def part(prefix):
-        return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-
+    part, settings = read_parity(real_data, f"socialgan-{name}")
     kind, translate = SocialGAN, generator_weights
     if "discriminator" in name:
         kind, translate = SocialGANDiscriminator, discriminator_weights
     model, inputs = kind.from_original(part("weights."), **settings).eval(), part("input.")
     out, (expected,) = model(**inputs), part("output.").values()
-    (out * tensors["cotangent"]).sum().backward()
+    (out * part("")["cotangent"]).sum().backward()
 
     assert (out - expected).norm() <= 1e-4 * expected.norm()
     _, gradients = translate(part("grad."))

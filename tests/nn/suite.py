@@ -19,6 +19,7 @@ def random_graph(nodes, edges):
         x=torch.randn(nodes, 8),
         edge_index=torch.randint(nodes, (2, edges)),
         edge_attr=torch.randn(edges, 6),
+        edge_type=torch.randint(9, (edges,)),
         time=torch.randint(5, (nodes,)).float(),
         pos=torch.randn(nodes, 2),
         history=torch.randn(nodes, 3, 2),
@@ -72,7 +73,7 @@ class LayerSuite:
         assert all(gradient.any() for gradient in fused[-2:])
         with ops.backend("reference"):
             assert_close(self.differentiate(layer, graph), fused, atol=1e-4, rtol=1e-4)
-        for name in ("circle_mlp", "edge_mlp", "grid_sum", "sector_sum"):
+        for name in ("circle_mlp", "edge_mlp", "gather_scatter", "grid_sum", "sector_sum"):
             monkeypatch.delattr(ops, name)
         assert_close(self.differentiate(self.plain(layer), graph), fused, atol=1e-4, rtol=1e-4)
 

@@ -75,6 +75,49 @@ class TestAngularBinAggregation(LayerSuite):
         return layer(x[edge_index[0]], edge_index[1], dim_size=x.shape[0])
 
 
+class OnTypedEdges:
+    arguments = ("x", "edge_index", "edge_type")
+
+
+class AsCell(OnTypedEdges):
+    def call(self, layer, **inputs):
+        """Two steps, so that the states count."""
+        return layer(**inputs, **dict(zip(layer.states, layer(**inputs), strict=True)))[0]
+
+
+class TestGridConv(OnTypedEdges, LayerSuite):
+    def build(self):
+        return nn.GridConv(8, 10)
+
+
+class TestSTLSTMCell(AsCell, LayerSuite):
+    def build(self):
+        return nn.STLSTMCell(8, 5, 3, memory_channels=4, form="compact")
+
+
+class TestConvLSTMCell(AsCell, LayerSuite):
+    def build(self):
+        return nn.ConvLSTMCell(8, 5, 3)
+
+
+class TestCausalLSTMCell(AsCell, LayerSuite):
+    def build(self):
+        return nn.CausalLSTMCell(8, 5, 3)
+
+
+class TestGradientHighway(AsCell, LayerSuite):
+    def build(self):
+        return nn.GradientHighway(8, 5, 3)
+
+
+class TestRecurrentStack(OnTypedEdges, LayerSuite):
+    def build(self):
+        return nn.RecurrentStack([nn.STLSTMCell(8, 5, 3)], nn.MemoryFlow(1))
+
+    def call(self, layer, **inputs):
+        return layer(**inputs, state=layer(**inputs).state).output
+
+
 class InWholeScenes:
     """Gives a layer the batch in place of the edges."""
 

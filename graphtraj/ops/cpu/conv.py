@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
@@ -20,12 +21,15 @@ from graphtraj.ops.reference import kernel_size
 
 _WAVE = 1 << 20  # elements of spectra, which then stay in the last cache
 _LEAST_WORK = 1 << 23  # multiplications of a direct convolution
+_LEAST_INPUTS = 4
+_LEAST_CELLS = 4096  # for which it pays to lay out a kernel of 7 anew
 
 
 def pays(x: Tensor, weight: Tensor) -> bool:
-    """Whether the multiplications saved outweigh the transforms, which narrow layers do not."""
+    """Whether the multiplications saved outweigh the transforms."""
     size, work = kernel_size(weight), x.numel() * weight.shape[0] * weight.shape[2]
-    return size in POINTS and min(weight.shape[1:]) * size >= 64 and work >= _LEAST_WORK
+    is_known = size in POINTS or (size == 7 and x.shape[:3].numel() >= _LEAST_CELLS)
+    return is_known and x.shape[3] >= _LEAST_INPUTS and work >= _LEAST_WORK
 
 
 def _waves(x: Tensor, other: Tensor, size: int) -> Iterator[tuple[int, Any]]:
@@ -98,7 +102,26 @@ class _Conv(torch.autograd.Function):
 _apply = quick_apply(_Conv)
 
 
+def _in_squares(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A kernel of 7 over cells is one of 5 over squares of 2 x 2 cells. That needs a third of the
+    multiplications, and fills the vectors of a narrow layer."""
+    batch, height, width, inputs = x.shape
+    x = pad(x, (0, 0, 0, width % 2, 0, height % 2)) if height % 2 or width % 2 else x
+    down, across = x.shape[1] // 2, x.shape[2] // 2
+    x = x.reshape(batch, down, 2, across, -1).transpose(2, 3).flatten(3)
+    # By the offset of the squares, the sender's place and the receiver's: a row of `framed`.
+    place, framed = torch.arange(2), pad(weight.unflatten(0, (7, 7)), (0, 0, 0, 0, 2, 2, 2, 2))
+    offset = 2 * torch.arange(5).view(5, 1, 1) + place.view(2, 1) - place + 1
+    rows = (11 * offset.view(5, 1, 2, 1, 2, 1) + offset.view(1, 5, 1, 2, 1, 2)).flatten()
+    squares = framed.flatten(0, 1).index_select(0, rows).view(25, 4, 4, inputs, -1).transpose(2, 3)
+    out = grid_conv([x, squares.reshape(25, 4 * inputs, -1), bias.repeat(4)])
+    out = out.unflatten(3, (2, -1)).transpose(2, 3).reshape(batch, 2 * down, 2 * across, -1)
+    return out[:, :height, :width] if height % 2 or width % 2 else out
+
+
 def grid_conv(terms: list[Tensor]) -> Tensor:
     """As `reference.grid_conv`."""
     x, weight, bias = terms
+    if kernel_size(weight) == 7:
+        return _in_squares(x, weight, bias)
     return _apply(*terms) if wants_gradient(terms) else winograd_conv(x, weight, bias, False)

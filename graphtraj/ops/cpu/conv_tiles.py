@@ -11,7 +11,7 @@ from graphtraj.ops.cpu import winograd
 from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, share
 from graphtraj.ops.cpu.matmul import Matrix, multiply, padded
 from graphtraj.ops.cpu.rows import fill
-from graphtraj.ops.cpu.simd import Values, lanes, load, store
+from graphtraj.ops.cpu.simd import Values, lanes, load, prefetch, store
 from graphtraj.ops.cpu.winograd import TILE, patch_side
 
 PANEL = 32  # output channels of a part
@@ -102,6 +102,17 @@ def _read_square(square: Values, images: Images, tile: int, channel: int, margin
 
 
 @inlined
+def _prefetch_tile(images: Images, tile: int, channel: int) -> None:
+    """A panel's cells lie too far apart for the hardware to foresee."""
+    image, top, left = _corner(images, tile)
+    for row in range(top, top + TILE):
+        for column in range(left, left + TILE):
+            cell = image + ((row * images.width + column) * images.channels + channel)
+            prefetch(cell)
+            prefetch(cell + (PANEL - 1))
+
+
+@inlined
 def _write_tile(images: Images, tile: int, channel: int, square: Values, bias: Values) -> None:
     (image, top, left), count = _corner(images, tile), images.channels - channel
     offset, width = load(bias + channel, count), lanes(square)
@@ -182,6 +193,7 @@ def convolve(
             multiply(products, start, patches, 1, factors, tiles, depth, False)
 
     for tile in range(tiles):
+        _prefetch_tile(out, wave.first + first + tile + 1, panel)
         for column in range(0, columns, width):
             product = room.products + (tile * stride + column)
             winograd.to_tile(size, room.square, width, product, _PLANE, room.halfway)
@@ -203,6 +215,7 @@ def weight_gradient(
     for first in range(0, wave.tiles, BLOCK):
         tiles = min(BLOCK, wave.tiles - first)
         for tile in range(tiles):
+            _prefetch_tile(grad, wave.first + first + tile + 1, panel)
             for column in range(0, columns, width):
                 _read_square(room.square, grad, wave.first + first + tile, panel + column, 0)
                 factor = room.factors + (tile * stride + column)

@@ -57,7 +57,8 @@ def _warp_rows(
             a, b = line + first * fields, line + second * fields
             left, right, rightwards = _between(x - a[0] - (b[0] - a[0]) * weight, images.width)
             top, bottom, downwards = _between(y - a[1] - (b[1] - a[1]) * weight, images.height)
-            sums = splat(out, 0)
+            # A displacement of NaN must show in the result.
+            sums = splat(out, 0 * (a[0] + a[1] + b[0] + b[1]))
             for at in range(0, depth, lanes(out)):
                 count, stride, ends = (
                     depth - at,

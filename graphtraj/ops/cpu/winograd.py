@@ -20,7 +20,7 @@ from graphtraj.ops.cpu.simd import Pointer, Values, emit_call, lanes, mangled
 TILE = 4
 
 # By kernel size: the points besides 0 and infinity, each taken with both signs. Reciprocal pairs
-# close to 1 round the least. A kernel of 7 would lose another digit.
+# close to 1 round the least. Points for a kernel of 7 would lose another digit.
 POINTS = {3: (2 / 3, 3 / 2), 5: (1, 1 / 2, 2)}
 
 # B.T, G and A lead into the basis; A.T and G.T lead out of it.

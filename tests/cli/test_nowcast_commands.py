@@ -1,0 +1,78 @@
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray
+from PIL import Image
+
+from graphtraj.nowcasting import simulate_rain
+from tests.nowcasting.files import times, write_series
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+RAIN = simulate_rain(18, 64).read(range(18))
+
+
+def written(path="out.nc"):
+    return xarray.load_dataset(path)
+
+
+def test_ten_frames_in_and_six_out_from_the_past_alone(run, tmp_path, nowcaster):
+    for step in range(12):
+        write_series(
+            tmp_path / "in" / f"{20 - step}.nc", RAIN[step : step + 1], when=times(12)[[step]]
+        )
+    for _ in range(2):  # the second run must not read the first one's outputs
+        run("nowcast in -o in/out.nc --horizon 6 --at 2024-05-02T02:31+02:00")
+        out = written("in/out.nc")
+        np.testing.assert_array_equal(out.precipitation_rate, nowcaster.predict(RAIN[:10], 6))
+        np.testing.assert_array_equal(out.time, times(16)[10:])
+    with Image.open("in/out.gif") as animation:
+        assert animation.n_frames == 12
+
+
+def test_a_missing_step_is_handled_and_named(run, tmp_path, nowcaster):
+    kept, gappy = [0, 1, 2, 4, 5], RAIN[:6].copy()
+    write_series(tmp_path / "a.nc", RAIN[kept], when=times(6)[kept])
+    gappy[3] = np.nan
+    run("nowcast a.nc -o out.nc --no-animation", warning="no frame 10 minutes before")
+    np.testing.assert_array_equal(written().precipitation_rate, nowcaster.predict(gappy))
+
+
+def test_an_array_needs_its_unit_and_gets_lead_times(run):
+    np.save("a.npy", RAIN / 6)
+    assert "--unit" in run("nowcast a.npy -o out.nc", 1)
+    run("nowcast a.npy -o out.nc --unit mm/10min --step-minutes 10 --pixel-km 1 --no-animation")
+    assert written().precipitation_rate.dims == ("forecast_period", "y", "x")
+
+
+def test_nothing_is_overwritten(run, tmp_path):
+    before = write_series(tmp_path / "a.nc", RAIN).read_bytes()
+    Image.new("L", (2, 2)).save("out.gif")
+    assert "is an input" in run("nowcast a.nc -o a.nc", 1)
+    assert "is an input" in run("train nowcast a.nc -o a.nc", 1)
+    assert "out.gif would be overwritten" in run("nowcast a.nc -o out.nc", 1)
+    assert Path("a.nc").read_bytes() == before and not Path("out.nc").exists()
+
+
+def test_train_and_evaluate(run, tmp_path):
+    write_series(tmp_path / "data" / "a.nc", RAIN)
+    quick = "--epochs 1 --set steps_per_epoch=2 --set crop=24"
+    run(f"train nowcast data -o new/model --from shipped {quick}")
+    assert [path.name for path in Path("new").iterdir()] == ["model"]
+    assert "width" in run(f"train nowcast data -o other --set width=3 {quick}", 1)
+    line = "evaluate nowcast data --model new/model --threshold 1 --threshold 500 --horizon 3"
+    (event,) = json.loads(run(f"{line} --json", warning="was trained on")).values()
+    assert list(event["methods"]) == ["graphtraj", "persistence", "extrapolation"]
+    ours = event["methods"]["graphtraj"]
+    assert event["cases"] == 2 and ours["thresholds"]["500"]["csi"] is None
+    assert f"{ours['leads'][2]['thresholds']['1']['fss']:.3f}" in run(f"{line} --by-lead")
+
+
+@pytest.mark.parametrize("name", ["radar_nowcast", "rain_gauges"])
+def test_the_examples_beat_persistence(run, monkeypatch, name):
+    monkeypatch.setattr(sys, "argv", ["example"])
+    errors = runpy.run_path(str(EXAMPLES / f"{name}.py"))["errors"]
+    assert min(errors.values()) < 0.9 * errors["persistence"]

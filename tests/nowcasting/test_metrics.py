@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from pytest import approx
+
+from graphtraj.nowcasting import read_radar, simulate_rain
+from graphtraj.nowcasting.evaluation import evaluate_nowcaster
+from graphtraj.nowcasting.metrics import Scores
+
+
+def test_by_hand():
+    scores, nan = Scores(2, [1, 50], 1), np.nan
+    scores.add(0, np.array([[1, 3, nan, 9, 0]]), np.array([[2, 0, 4, nan, 0]]))
+    scores.add(1, np.array([[5.0]]), np.array([[5.0]]))
+    pooled = scores.summary()
+    assert (pooled["mae"], pooled["rmse"]) == approx((8 / 5, (26 / 5) ** 0.5))
+    expected = {"csi": 2 / 4, "pod": 2 / 3, "far": 1 / 3, "bias": 1, "fss": 2 / 3}
+    assert pooled["thresholds"]["1"] == approx(expected)
+    assert set(pooled["thresholds"]["50"].values()) == {None}  # no events: undefined, not 0
+    assert scores.summary(slice(1))["thresholds"]["1"]["csi"] == approx(1 / 3)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("window", [1, 7, 16])
+def test_against_pysteps(window):
+    from pysteps.verification import detcatscores, detcontscores, spatialscores
+
+    rain = np.nan_to_num(simulate_rain(4, 96).read(range(4)))
+    scores, pairs = Scores(2, [1], window), (rain[:2], rain[2:])
+    fractions = spatialscores.fss_init(1, window)
+    for lead, pair in enumerate(zip(*pairs, strict=True)):
+        scores.add(lead, *pair)
+        spatialscores.fss_accum(fractions, *pair)
+    theirs = detcatscores.det_cat_fct(*pairs, 1, ["CSI", "POD", "FAR", "BIAS"])
+    theirs |= detcontscores.det_cont_fct(*pairs, ["MAE", "RMSE"])
+    theirs["FSS"] = spatialscores.fss_compute(fractions)
+    ours = scores.summary()
+    ours |= ours.pop("thresholds")["1"]
+    assert ours == approx({name.lower(): float(value) for name, value in theirs.items()}, rel=1e-5)
+
+
+def test_the_protocol_and_the_shipped_weights(real_data, nowcaster):
+    found = evaluate_nowcaster(nowcaster, read_radar(real_data / "radar/val/bom-20180616"))
+    ours, persistence, _ = (
+        [*(scores["csi"] for scores in method["thresholds"].values()), method["rmse"]]
+        for method in found["methods"].values()
+    )
+    assert persistence == approx([0.398, 0.132, 2.174], abs=5e-4)
+    assert ours[0] > 0.513 and ours[1] > 0.283 and ours[2] < 1.71  # S-PROG's
