@@ -52,13 +52,11 @@ class _CompactCell(Module):
     def __init__(self, cell: Any) -> None:
         super().__init__()
         self.width, self.memory, convs = cell.hidden_channels, cell.memory_channels, cell.convs
-        sizes = [3 * self.width, 3 * self.memory, self.width]
-        x_c, x_m, x_o = convs["x"].weight.split(sizes, dim=2)
-        of_c, of_m, of_o = convs["x"].bias.split(sizes)
-        h_c, h_o = convs["h"].weight.split(3 * self.width, dim=2)
-        self.temporal = _as_conv([x_c, h_c], of_c)
-        self.spatial = _as_conv([x_m, convs["m"].weight], of_m)
-        self.output = _as_conv([x_o, h_o, convs["o"].weight], of_o)
+        xh, xm = convs["xh"], convs["xm"]
+        gates, o = xh.weight.split(3 * self.width, dim=2)
+        self.temporal = _as_conv([gates], xh.bias[: 3 * self.width])
+        self.spatial = _as_conv([xm.weight], xm.bias)
+        self.output = _as_conv([o, convs["o"].weight], xh.bias[3 * self.width :])
         self.last = _as_conv([convs["last"].weight], convs["last"].bias)
 
     def forward(self, x: Tensor, h: Tensor, c: Tensor, m: Tensor) -> tuple[Tensor, ...]:

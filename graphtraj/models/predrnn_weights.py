@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
 
 _KEY = re.compile(
@@ -20,6 +21,9 @@ def read_predrnn(
         if not (match := _KEY.fullmatch(key)):
             raise ValueError(f"{key} is no weight of the authors' PredRNN or PredRNN-V2")
         layer, conv, adapter, position, field = match.groups()
+        if conv == "x":  # the authors' order is i, f, g, i', f', g', o
+            of_c, of_m, o = tensor.split(3 * len(tensor) // 7)
+            tensor = torch.cat([of_c, o, of_m])
         if position == "1":  # a layer norm, [C, H, W]
             weights[f"encoder.cells.{layer}.norms.{conv}.{field}"] = tensor.flatten(1).t()
             nodes = tensor[0].numel()
@@ -30,7 +34,12 @@ def read_predrnn(
     layers = sum(key.endswith("convs.h.weight") for key in weights)
     if not layers or "head.weight" not in weights:
         raise ValueError("the state dict has no cell_list, or no conv_last")
-    shapes = [weights[f"encoder.cells.{layer}.convs.h.weight"].shape for layer in range(layers)]
+    keys = [f"encoder.cells.{layer}.convs.{{}}.weight".format for layer in range(layers)]
+    shapes = [weights[key("h")].shape for key in keys]
+    for key in keys if nodes is None else []:
+        x, h, m = (weights.pop(key(name)) for name in "xhm")
+        of_h, of_m = x.split(h.shape[2], dim=2)
+        weights |= {key("xh"): torch.cat([of_h, h], 1), key("xm"): torch.cat([of_m, m], 1)}
     in_channels, rest = divmod(channels := weights["head.weight"].shape[2], patch_size**2)
     if rest:
         raise ValueError(

@@ -64,11 +64,11 @@ class CausalLSTMCell(Cell):
         h, c, m = or_zeros(h, x, hidden), or_zeros(c, x, hidden), or_zeros(m, x, memory)
         x_c, x_m, x_o = self.convolve("x", x, graph).split([3 * hidden, 3 * memory, hidden], -1)
         h_c, h_o = self.convolve("h", h, graph).split([3 * hidden, hidden], -1)
-        c = remember(x_c, h_c + self.convolve("c", c, graph), c, 1)
+        c = remember(x_c + h_c + self.convolve("c", c, graph), c, 1)
 
         c_m, c_o = self.convolve("new_c", c, graph).split([3 * memory, hidden], -1)
         m_m, kept = self.convolve("m", m, graph).split([2 * memory, memory], -1)
-        m = remember(x_m, c_m + pad(m_m, (0, memory)), kept.tanh(), 1)
+        m = remember(x_m + c_m + pad(m_m, (0, memory)), kept.tanh(), 1)
 
         o = self.convolve("new_m", m, graph) + x_o + h_o + c_o
         return o.tanh() * self.convolve("last", torch.cat([c, m], dim=-1), graph).tanh(), c, m

@@ -56,12 +56,12 @@ def or_zeros(state: Tensor | None, x: Tensor, channels: int) -> Tensor:
     return x.new_zeros(*x.shape[:-1], channels) if state is None else state
 
 
-def remember(first: Tensor, second: Tensor, memory: Tensor, forget_bias: float) -> Tensor:
+def remember(gates: Tensor, memory: Tensor, forget_bias: float) -> Tensor:
     """`ops.gated_memory`, for any leading dimensions."""
-    first, second, rows = (term.flatten(0, -2) for term in (first, second, memory))
-    return ops.gated_memory(first, second, rows, forget_bias).view(memory.shape)
+    rows = ops.gated_memory(gates.flatten(0, -2), memory.flatten(0, -2), forget_bias)
+    return rows.view(memory.shape)
 
 
-def increment(first: Tensor, second: Tensor, memory: Tensor) -> Tensor:
-    """What these gates write to `memory`, apart from what they keep of it."""
-    return remember(first, second, torch.zeros_like(memory), 0)
+def increment(gates: Tensor, memory: Tensor) -> Tensor:
+    """What `gates` write to `memory`, apart from what they keep of it."""
+    return remember(gates, torch.zeros_like(memory), 0)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphtraj.nn.cell import Cell, increment, or_zeros, remember
+from graphtraj.nn.cell import Cell, Graph, increment, or_zeros, remember
 from graphtraj.nn.grid_conv import Edges, GridConv
 
 
@@ -58,14 +58,18 @@ class STLSTMCell(Cell):
             raise ValueError(f"form must be 'official' or 'compact', not {form!r}")
         hidden, is_compact = hidden_channels, form == "compact"
         memory = hidden if memory_channels is None else memory_channels
-        conv: Any = partial(GridConv, kernel_size=kernel_size, bias=False, **kwargs)
-        convs = {
-            "x": conv(in_channels, 4 * hidden + 3 * memory, bias=is_compact),
-            "h": conv(hidden, 4 * hidden),
-            **({"m": conv(memory, 3 * memory)} if memory else {}),
-            "o": conv(hidden + memory, hidden),
-            "last": conv(hidden + memory, hidden, kernel_size=1, bias=is_compact),
-        }
+        conv: Any = partial(GridConv, kernel_size=kernel_size, **kwargs)
+        if layer_norm is None:
+            shapes = {
+                "xh": (in_channels + hidden, 4 * hidden),
+                "xm": (in_channels + memory, 3 * memory),
+            }
+        else:  # each input's share of the gates is normalised by itself
+            shapes = {"x": (in_channels, 4 * hidden + 3 * memory), "h": (hidden, 4 * hidden)}
+            shapes["m"] = memory, 3 * memory
+        convs = {name: conv(*shape, bias=is_compact) for name, shape in shapes.items() if shape[1]}
+        convs["o"] = conv(hidden + memory, hidden, bias=False)
+        convs["last"] = conv(hidden + memory, hidden, kernel_size=1, bias=is_compact)
         super().__init__(in_channels, hidden, kernel_size, layer_norm, **convs)
         self.memory_channels, self.forget_bias = memory, 0.0 if is_compact else 1.0
 
@@ -80,18 +84,28 @@ class STLSTMCell(Cell):
         increments: bool = False,
     ) -> tuple[Tensor, ...]:
         hidden, memory, graph = self.hidden_channels, self.memory_channels, (edge_index, edge_type)
-        x_c, x_m, x_o = self.convolve("x", x, graph).split([3 * hidden, 3 * memory, hidden], -1)
-        h_c, h_o = self.convolve("h", or_zeros(h, x, hidden), graph).split([3 * hidden, hidden], -1)
-        updates = [(x_c, h_c, or_zeros(c, x, hidden))]
-        if memory:
-            m = or_zeros(m, x, memory)
-            updates.append((x_m, self.convolve("m", m, graph), m))
+        m = or_zeros(m, x, memory)
+        of_c, o, of_m = self._gates(x, or_zeros(h, x, hidden), m, graph)
+        updates = [(of_c, or_zeros(c, x, hidden)), *([(of_m, m)] if memory else [])]
         memories = [remember(*update, self.forget_bias) for update in updates]
 
         both = torch.cat(memories, dim=-1)
-        o = self.convolve("o", both, graph) + x_o + h_o
+        o = self.convolve("o", both, graph) + o
         h = o.sigmoid() * self.convolve("last", both, graph).tanh()
         return h, *memories, *(increment(*update) for update in updates if increments)
+
+    def _gates(self, x: Tensor, h: Tensor, m: Tensor, graph: Graph) -> tuple[Tensor, Tensor, Any]:
+        """[i, f, g], o without the new memories' share, and [i', f', g'] if there is an M."""
+        hidden, memory = self.hidden_channels, self.memory_channels
+        if self.layer_norm is None:
+            temporal = self.convolve("xh", torch.cat([x, h], dim=-1), graph)
+            spatial = self.convolve("xm", torch.cat([x, m], dim=-1), graph) if memory else None
+        else:
+            temporal, spatial = self.convolve("x", x, graph).split([4 * hidden, 3 * memory], -1)
+            temporal = temporal + self.convolve("h", h, graph)
+            spatial = spatial + self.convolve("m", m, graph) if memory else None
+        of_c, o = temporal.split([3 * hidden, hidden], dim=-1)
+        return of_c, o, spatial
 
 
 class ConvLSTMCell(STLSTMCell):

@@ -31,6 +31,10 @@ class Recipe:
     """The share of the samples that skip frames, up to steps of 20 minutes."""
     coarser: float = 0.2
     """The share whose pixels are twice as large."""
+    enlarged: float = 0.3
+    """The share that are magnified up to twice, to stand in for larger systems."""
+    backwards: float = 0.4
+    """The share played backwards, so that a few storms' life cycles are not learnt by heart."""
     damaged: float = 0.15
     """The share that lack their first frames, a frame between others, or part of a frame."""
     far: float = 0.1
@@ -38,7 +42,9 @@ class Recipe:
 
     def __post_init__(self) -> None:
         positive = "epochs", "steps_per_epoch", "batch_size", "crop", "learning_rate", "clip"
-        shares = dict.fromkeys(("balance", "longer_steps", "coarser", "damaged", "far"), 1)
+        shares = dict.fromkeys(
+            ("balance", "longer_steps", "coarser", "enlarged", "backwards", "damaged", "far"), 1
+        )
         limits = {"validation": 0.9, "seed": 2**31, "intensity": 2, "crop": 2048}
         check_numbers(self, positive, shares | limits)
 

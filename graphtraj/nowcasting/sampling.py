@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn.functional import interpolate
 
 from graphtraj.nowcasting.datasets import Series, interest
 from graphtraj.nowcasting.recipes import Recipe
@@ -26,8 +27,8 @@ class Crops(NamedTuple):
 
 
 def chances(series: Series, stride: int) -> np.ndarray:
-    """For each frame, in proportion, to be the last input: it needs rain, a frame before it, and
-    frames to forecast."""
+    """For each frame, in proportion, to be the last input at a `stride`: it needs rain, a frame
+    before it, and frames to forecast."""
     before = series.rows(series.steps[:, None] - stride * np.arange(1, CONTEXT)) >= 0
     after = series.rows(series.steps[:, None] + stride * np.arange(1, HORIZON + 1)) >= 0
     return series.wetness**0.5 * before[:, 0] * before.mean(1) * after.mean(1)
@@ -43,8 +44,8 @@ class TrainingCrops:
         self.chances = [
             {
                 stride: found
-                for stride in range(1, 5)
-                if (stride == 1 or stride * part.step_minutes <= _LONGEST_STEP)
+                for stride in (1, 2, 3, 4, -1, -2, -3, -4)
+                if (abs(stride) == 1 or abs(stride) * part.step_minutes <= _LONGEST_STEP)
                 and (found := chances(part, stride)).any()
             }
             for part in self.series
@@ -64,14 +65,20 @@ class TrainingCrops:
         recipe, number = self.recipe, _draw(random, self.weights)
         series, options, stride = self.series[number], self.chances[number], 1
         if self._happens(random, recipe.longer_steps):
-            strides = list(options)[1:] or [1]
+            strides = [found for found in options if found > 1] or [1]
             stride = strides[_draw(random, np.array([options[s].sum() / s for s in strides]))]
+        if self._happens(random, recipe.backwards) and -stride in options:
+            stride = -stride
         last = _draw(random, options[stride])
         zoom = 1 + self._happens(random, recipe.coarser)
+        enlarged = random.uniform(1, 2) if self._happens(random, recipe.enlarged) else 1
         rows = series.rows(series.steps[last] + stride * np.arange(1 - CONTEXT, horizon + 1))
-        rain = _cut(random, series.rain, rows, zoom * recipe.crop)
+        rain = _cut(random, series.rain, rows, max(round(zoom * recipe.crop / enlarged), 2))
         rain = rain if zoom == 1 else pooled(torch.from_numpy(rain), zoom).numpy()
-        minutes, km = stride * series.step_minutes, zoom * series.pixel_km
+        if enlarged > 1:
+            size = recipe.crop, recipe.crop
+            rain = interpolate(torch.from_numpy(rain)[None], size, mode="bilinear")[0].numpy()
+        minutes, km = abs(stride) * series.step_minutes, zoom * series.pixel_km
         if not self.augment:
             return rain, minutes, km
 

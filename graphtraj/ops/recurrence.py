@@ -49,11 +49,11 @@ def lstm(
     return last.to(dtype), outputs.to(dtype)
 
 
-def gated_memory(first: Tensor, second: Tensor, memory: Tensor, forget_bias: float = 0) -> Tensor:
-    """`sigmoid(f + forget_bias) * memory + sigmoid(i) * tanh(g)`; `[i, f, g] = first + second`.
+def gated_memory(gates: Tensor, memory: Tensor, forget_bias: float = 0) -> Tensor:
+    """`sigmoid(f + forget_bias) * memory + sigmoid(i) * tanh(g)`.
 
     Args:
-        first, second: Two shares of the gates, such as the input's and the state's, [N, 3C].
+        gates: i, f and g, [N, 3C]. They may be columns of a wider tensor.
         memory: [N, C].
         forget_bias: A constant.
 
@@ -62,8 +62,7 @@ def gated_memory(first: Tensor, second: Tensor, memory: Tensor, forget_bias: flo
     """
     if memory.dim() != 2:
         raise ValueError(f"memory must have shape [N, C], not {list(memory.shape)}")
-    gates = memory.shape[0], 3 * memory.shape[1]
-    check_shapes([("first", gates), ("second", gates)], [first, second], memory.device)
-    terms = [term.to(accumulating_type(memory.dtype)) for term in (first, second, memory)]
+    check_shapes([("gates", (memory.shape[0], 3 * memory.shape[1]))], [gates], memory.device)
+    terms = [term.to(accumulating_type(memory.dtype)) for term in (gates, memory)]
     implementation = cpu_gates if all_run_on_kernels(terms, torch.empty(1)) else reference
     return implementation.gated_memory(terms, float(forget_bias)).to(memory.dtype)

@@ -262,9 +262,9 @@ def lstm(terms: list[Tensor]) -> tuple[Tensor, Tensor]:
 
 
 def gated_memory(terms: list[Tensor], forget_bias: float) -> Tensor:
-    """`ops.gated_memory`. `terms` are first, second and memory."""
-    i, f, g = (terms[0] + terms[1]).chunk(3, dim=1)
-    return (f + forget_bias).sigmoid() * terms[2] + i.sigmoid() * g.tanh()
+    """`ops.gated_memory`. `terms` are gates and memory."""
+    i, f, g = terms[0].chunk(3, dim=1)
+    return (f + forget_bias).sigmoid() * terms[1] + i.sigmoid() * g.tanh()
 
 
 def kernel_size(weight: Tensor) -> int:

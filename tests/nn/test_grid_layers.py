@@ -11,14 +11,14 @@ from tests.helpers import with_gradients
 GRID = nn.GridGraph(6, 9)
 
 
-def convolve(layer, x, columns=slice(None)):
-    """What `conv2d` makes of the layer's weights, for some of its outputs."""
+def convolve(layer, x):
+    """What `conv2d` makes of the layer's weights."""
     size = layer.kernel_size
     weight = layer.weight.permute(2, 1, 0).unflatten(2, (size, size))
     out = conv2d(
         x.mT.unflatten(2, (GRID.height, GRID.width)), weight, layer.bias, padding=size // 2
     )
-    return out.flatten(2).mT[..., columns]
+    return out.flatten(2).mT
 
 
 @pytest.mark.parametrize(("size", "channels"), [(1, 3), (3, 3), (5, 64), (7, 2)])
@@ -77,7 +77,7 @@ def states(*widths):
 
 def test_convlstm_is_its_equations():
     cell, (x, h, c) = nn.ConvLSTMCell(2, 4, 3, form="compact"), states(2, 4, 4)
-    i, f, g, o = (convolve(cell.convs.x, x) + convolve(cell.convs.h, h)).chunk(4, 2)
+    i, f, g, o = convolve(cell.convs.xh, torch.cat([x, h], 2)).chunk(4, 2)
     new_c = f.sigmoid() * c + i.sigmoid() * g.tanh()
     new_h = (o + convolve(cell.convs.o, new_c)).sigmoid() * convolve(cell.convs.last, new_c).tanh()
     assert_close(cell(x, GRID, h=h, c=c), (new_h, new_c))

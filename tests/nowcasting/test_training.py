@@ -35,7 +35,7 @@ def test_crops_keep_time_in_order_and_gaps_as_gaps():
     steps = [*range(20), *range(22, 40)]
     radar = Radar.from_array(np.arange(1.0, 41)[:, None, None] * np.ones((1, 40, 40)), 5, 1)
     radar = replace(radar, frames={step: radar.frames[step] for step in steps})
-    recipe = replace(QUICK, batch_size=50, intensity=0, damaged=0, crop=16)
+    recipe = replace(QUICK, batch_size=50, intensity=0, damaged=0, enlarged=0, crop=16)
     crops = TrainingCrops([convert(radar, None, False)[0]], recipe)
     batch, strides = crops[3], set()
     for rain in np.concatenate([batch.past, batch.future], 1)[:, :, 8, 8]:
@@ -44,7 +44,7 @@ def test_crops_keep_time_in_order_and_gaps_as_gaps():
         np.testing.assert_array_equal(
             rain, np.where(np.isin(expected - 1, steps), expected, np.nan)
         )
-    assert len(strides) > 1
+    assert {-1, 1, 2} < strides
     np.testing.assert_array_equal(crops[3].past, batch.past)
 
 

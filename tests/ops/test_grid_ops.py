@@ -12,9 +12,8 @@ from tests.helpers import with_gradients
 
 @pytest.fixture
 def winograd(monkeypatch):
-    """Takes the kernels for every size, in waves of one block."""
+    """Takes the kernels for every size."""
     monkeypatch.setattr(conv, "pays", lambda *_: True)
-    monkeypatch.setattr(conv, "_WAVE", 1)
 
 
 def by_offsets(x, weight, bias):
@@ -38,7 +37,7 @@ def conv_terms(batch, height, width, inputs, outputs, size, dtype=torch.float64)
         (1, 1, 1, 1, 1),
         (2, 7, 9, 19, 37),
         (1, 5, 3, 150, 131),
-        (3, 30, 41, 5, 33),
+        (5, 30, 41, 5, 33),
         (2, 8, 8, 32, 16),
     ],
 )
@@ -70,13 +69,13 @@ def test_other_kernel_sizes(size):
 
 def gate_terms(rows, width):
     wide = torch.randn(rows, 7 * width + 1, dtype=torch.float64) * 3
-    return [wide[:, 1 : 3 * width + 1], torch.randn(3 * width, rows).double().t(), wide[:, -width:]]
+    return [wide[:, 1 : 3 * width + 1], torch.randn(width, rows).double().t()]
 
 
 @pytest.mark.parametrize("width", [1, 7, 37])
 def test_gated_memory(width):
-    def plain(first, second, memory):
-        i, f, g = (first + second).view(-1, 3, width).unbind(1)
+    def plain(gates, memory):
+        i, f, g = gates.reshape(-1, 3, width).unbind(1)
         return memory / (1 + (-f - 0.7).exp()) + g.tanh() / (1 + (-i).exp())
 
     terms = gate_terms(300, width)
@@ -136,14 +135,14 @@ def test_second_derivatives_and_compilation(winograd, compiled, op, terms):
 
 
 def test_wrong_shapes_are_refused():
-    (x, weight, bias), (first, second, memory) = conv_terms(1, 4, 4, 3, 2, 3), gate_terms(4, 3)
+    (x, weight, bias), (gates, memory) = conv_terms(1, 4, 4, 3, 2, 3), gate_terms(4, 3)
     images, cells, rows, columns = warp_terms()
     for call in [
         lambda: ops.grid_conv(x[0], weight),
         lambda: ops.grid_conv(x, weight[:4]),
         lambda: ops.grid_conv(x[..., :2], weight),
         lambda: ops.grid_conv(x, weight, bias[:1]),
-        lambda: ops.gated_memory(first, second[:3], memory),
+        lambda: ops.gated_memory(gates[:3], memory),
         lambda: ops.warp_mix(images[..., :2], cells, rows, columns),
         lambda: ops.warp_mix(images[:1], cells, rows, columns),
     ]:

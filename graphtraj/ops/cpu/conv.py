@@ -1,6 +1,5 @@
-"""A convolution on the CPU: waves of tiles for its kernels, and its gradients."""
+"""A convolution on the CPU: the work of its kernels cut into parts, and its gradients."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -10,16 +9,16 @@ from torch.nn.functional import pad
 from graphtraj.ops import reference
 from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
 from graphtraj.ops.cpu import conv_tiles
-from graphtraj.ops.cpu.conv_tiles import BLOCK, DEPTH, PANEL, plane_size, room_size
+from graphtraj.ops.cpu.conv_tiles import BLOCK, DEPTH, PANEL, Layout, plane_sizes, room_size
 from graphtraj.ops.cpu.kernel import register_lanes
-from graphtraj.ops.cpu.matmul import padded
-from graphtraj.ops.cpu.memory import empty
-from graphtraj.ops.cpu.threads import part_count, thread_count
-from graphtraj.ops.cpu.winograd import POINTS, TILE, patch_side
+from graphtraj.ops.cpu.memory import empty, scratch
+from graphtraj.ops.cpu.slabs import SLABS, sum_slabs
+from graphtraj.ops.cpu.threads import thread_count
+from graphtraj.ops.cpu.winograd import POINTS, TILE
 from graphtraj.ops.opaque import opaque, quick_apply
 from graphtraj.ops.reference import kernel_size
 
-_WAVE = 1 << 20  # elements of spectra, which then stay in the last cache
+_SLAB_ELEMENTS = 1 << 21  # of all slabs of a gradient together
 _LEAST_WORK = 1 << 23  # multiplications of a direct convolution
 _LEAST_INPUTS = 4
 _LEAST_CELLS = 4096  # for which it pays to lay out a kernel of 7 anew
@@ -32,24 +31,23 @@ def pays(x: Tensor, weight: Tensor) -> bool:
     return is_known and x.shape[3] >= _LEAST_INPUTS and work >= _LEAST_WORK
 
 
-def _waves(x: Tensor, other: Tensor, size: int) -> Iterator[tuple[int, Any]]:
-    """Transforms the patches of `x` wave by wave. Yields the number of tiles, and a function
-    that runs a kernel on them and on the images `other`."""
-    (images, height, width, channels), dtype = x.shape, x.dtype
-    x, other = x.contiguous(), other.contiguous()
-    total, points = images * -(-height // TILE) * -(-width // TILE), patch_side(size) ** 2
-    most = min(max(_WAVE // (points * padded(channels) * BLOCK), 1) * BLOCK, total)
-    threads, lanes = thread_count(x.numel() + other.numel()), register_lanes(dtype)
-    spectra = empty(-(-channels // DEPTH) * points * plane_size(most, channels), dtype=dtype)
-    rooms = empty(threads, room_size(size), dtype=dtype)
-    for first in range(0, total, most):
-        wave = spectra, first, min(most, total - first), channels
+def _tile_count(x: Tensor) -> int:
+    return x.shape[0] * -(-x.shape[1] // TILE) * -(-x.shape[2] // TILE)
 
-        def run(body: Any, parts: int, *others: Any, on: Tensor = other, wave: Any = wave) -> None:
-            body(dtype, lanes, size)(threads, parts, *wave, on, *on.shape[1:], rooms, *others)
 
-        run(conv_tiles.transform_patches, part_count(threads), on=x)
-        yield wave[2], run
+def _launch(
+    body: Any, size: int, pieces: int, chunks: int, x: Tensor, other: Tensor, *others: Any
+) -> None:
+    """Where the pieces and chunks are too few for the threads, each is split by panels."""
+    tiles, threads = _tile_count(x), thread_count()
+    groups = min(-(-threads // (pieces * chunks)), -(-other.shape[3] // PANEL))
+    layout = Layout(
+        tiles, pieces, groups, *plane_sizes(min(-(-tiles // pieces), BLOCK), x.shape[3])
+    )
+    threads = min(threads, parts := pieces * chunks * groups)
+    rooms = scratch(threads * room_size(size, layout) * x.element_size())
+    images = x.contiguous(), *x.shape[1:], other.contiguous(), *other.shape[1:]
+    body(x.dtype, register_lanes(x.dtype), size)(threads, parts, *layout, *images, rooms, *others)
 
 
 def _allocate(x: Tensor, weight: Tensor, bias: Tensor, _: bool) -> Tensor:
@@ -60,10 +58,12 @@ def _allocate(x: Tensor, weight: Tensor, bias: Tensor, _: bool) -> Tensor:
 def winograd_conv(x: Tensor, weight: Tensor, bias: Tensor, adjoint: bool) -> Tensor:
     """The convolution or, with `adjoint`, the gradient of its input."""
     out, given = _allocate(x, weight, bias, adjoint), (weight.contiguous(), bias.contiguous())
-    block = BLOCK if x.shape[3] > DEPTH // 2 else BLOCK // 2
-    for tiles, run in _waves(x, out, kernel_size(weight)):
-        parts = -(-tiles // block) * -(-out.shape[3] // PANEL)
-        run(conv_tiles.convolve, parts, *given, adjoint, block)
+    tiles, threads = _tile_count(x), thread_count()
+    pieces = -(-tiles // (BLOCK if x.shape[3] > DEPTH // 2 else BLOCK // 2))
+    # A further piece must transform the weights again, and a further group the patches.
+    if pieces > 1 or out.shape[3] < 4 * tiles:
+        pieces = min(-(-pieces // threads) * threads, -(-tiles // (BLOCK // 4)))
+    _launch(conv_tiles.convolve, kernel_size(weight), pieces, 1, x, out, *given, adjoint)
     return out
 
 
@@ -74,9 +74,12 @@ def _allocate_gradient(x: Tensor, grad: Tensor, size: int) -> Tensor:
 @opaque(_allocate_gradient)
 def winograd_weight_gradient(x: Tensor, grad: Tensor, size: int) -> Tensor:
     total = _allocate_gradient(x, grad, size)
-    parts = -(-x.shape[3] // DEPTH) * -(-grad.shape[3] // PANEL)
-    for _, run in _waves(x, grad, size):
-        run(conv_tiles.weight_gradient, parts, total)
+    most = min(-(-_tile_count(x) // BLOCK), _SLAB_ELEMENTS // total.numel() + 1, SLABS)
+    pieces = 1 << most.bit_length() - 1  # a power of two, as threads usually are
+    slabs = total if pieces == 1 else empty(pieces, total.numel(), dtype=x.dtype)
+    _launch(conv_tiles.weight_gradient, size, pieces, -(-x.shape[3] // DEPTH), x, grad, slabs)
+    if pieces > 1:
+        sum_slabs(total.view(1, -1), slabs)
     return total
 
 

@@ -1,15 +1,15 @@
 """The kernels of a convolution in Winograd's basis.
 
-A wave of patches is transformed once. Each further part then takes a panel of output channels,
-transforms the weights that it needs, multiplies and transforms back, all within the cache.
+A thread transforms the patches of a block of tiles, in one chunk of the input's channels. For each
+panel of the output's, it then transforms the weights, multiplies and transforms back, in the cache.
 Transforming weights anew costs about as much as reading their larger spectra from memory would.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphtraj.ops.cpu import winograd
 from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, share
-from graphtraj.ops.cpu.matmul import Matrix, multiply, padded
+from graphtraj.ops.cpu.matmul import Matrix, multiply, padded, row_of
 from graphtraj.ops.cpu.rows import fill
 from graphtraj.ops.cpu.simd import Values, lanes, load, prefetch, store
 from graphtraj.ops.cpu.winograd import TILE, patch_side
@@ -19,7 +19,6 @@ DEPTH = 128  # input channels of a product
 BLOCK = 128  # tiles of a product
 
 _SKEW = 16  # between planes, whose elements would otherwise compete for one set of the cache
-_PLANE = max(DEPTH, BLOCK) * PANEL + _SKEW
 _LANES = 16  # at most
 
 
@@ -32,13 +31,15 @@ class Images(NamedTuple):
     channels: int
 
 
-class Wave(NamedTuple):
-    """The transformed patches of some `tiles`, as [chunks of DEPTH, points, tiles, channels]."""
+class Layout(NamedTuple):
+    """`tiles` are cut into `pieces`, and the output's panels into `groups`. Each point of the
+    basis has a `wide` plane for the patches, and two `narrow` ones for a panel."""
 
-    spectra: Values
-    first: int
     tiles: int
-    channels: int
+    pieces: int
+    groups: int
+    wide: int
+    narrow: int
 
 
 class _Room(NamedTuple):
@@ -47,35 +48,29 @@ class _Room(NamedTuple):
     square: Values
     factors: Values
     products: Values
+    patches: Matrix
+
+
+def plane_sizes(block: int, channels: int) -> tuple[int, int]:
+    """`wide` and `narrow`, for blocks of up to `block` tiles."""
+    rows, depth = padded(block), min(padded(channels), DEPTH)
+    return rows * depth + _SKEW, max(rows, depth) * PANEL + _SKEW
 
 
 @inlined
-def room_size(size: int) -> int:
+def room_size(size: int, layout: Layout) -> int:
     """The elements of one thread's working memory."""
-    return PANEL + patch_side(size) ** 2 * (_LANES + _LANES * _LANES + 2 * _PLANE)
+    return PANEL + patch_side(size) ** 2 * (_LANES + _LANES**2 + 2 * layout.narrow + layout.wide)
 
 
 @inlined
-def plane_size(tiles: int, channels: int) -> int:
-    """The elements from one point of a wave to the next."""
-    return padded(tiles) * min(padded(channels), DEPTH) + _SKEW
-
-
-@inlined
-def _room(size: int, rooms: Values, worker: int) -> _Room:
-    points, zeros = patch_side(size) ** 2, rooms + worker * room_size(size)
+def _room(size: int, layout: Layout, channels: int, rooms: Values, worker: int) -> _Room:
+    points, zeros = patch_side(size) ** 2, rooms + worker * room_size(size, layout)
     fill(zeros, PANEL, 0)
     square = zeros + (PANEL + points * _LANES)
-    factors = square + points * _LANES * _LANES
-    return _Room(zeros, zeros + PANEL, square, factors, factors + points * _PLANE)
-
-
-@inlined
-def _spectrum(size: int, wave: Wave, point: int, tile: int, channel: int) -> Matrix:
-    plane = channel // DEPTH * patch_side(size) ** 2 + point
-    stride = min(padded(wave.channels), DEPTH)
-    at = plane * plane_size(wave.tiles, wave.channels) + tile * stride + channel % DEPTH
-    return Matrix(wave.spectra + at, stride)
+    factors, plane = square + points * _LANES**2, points * layout.narrow
+    patches = Matrix(factors + 2 * plane, min(padded(channels), DEPTH))
+    return _Room(zeros, zeros + PANEL, square, factors, factors + plane, patches)
 
 
 @inlined
@@ -113,27 +108,47 @@ def _prefetch_tile(images: Images, tile: int, channel: int) -> None:
 
 
 @inlined
-def _write_tile(images: Images, tile: int, channel: int, square: Values, bias: Values) -> None:
+def _write_tile(
+    images: Images, tile: int, channel: int, square: Values, bias: Values, adds: bool
+) -> None:
     (image, top, left), count = _corner(images, tile), images.channels - channel
     offset, width = load(bias + channel, count), lanes(square)
     for row in range(min(TILE, images.height - top)):
         for column in range(min(TILE, images.width - left)):
             at = ((top + row) * images.width + left + column) * images.channels + channel
-            store(image + at, count, load(square + (row * TILE + column) * width, width) + offset)
+            start = load(image + at, count) if adds else offset
+            store(image + at, count, load(square + (row * TILE + column) * width, width) + start)
 
 
-@kernel
-def transform_patches(
-    part: Part, size: Constant, wave: Wave, images: Images, rooms: Values
-) -> bool:
-    room, plane = _room(size, rooms, part.worker), plane_size(wave.tiles, wave.channels)
-    first, last = share(wave.tiles, part.number, part.total)
+@inlined
+def _transform_patches(
+    size: int, room: _Room, plane: int, x: Images, first: int, last: int, chunk: int
+) -> None:
+    width = lanes(room.square)
     for tile in range(first, last):
-        for channel in range(0, images.channels, lanes(rooms)):
-            _read_square(room.square, images, wave.first + tile, channel, size // 2)
-            out = _spectrum(size, wave, 0, tile, channel).values
-            winograd.of_patch(size, out, plane, room.square, lanes(rooms), room.halfway)
-    return True
+        for line in range(0, min(DEPTH, x.channels - chunk), width):
+            _read_square(room.square, x, tile, chunk + line, size // 2)
+            out = row_of(room.patches, tile - first) + line
+            winograd.of_patch(size, out, plane, room.square, width, room.halfway)
+
+
+@inlined
+def _multiply_points(
+    size: int, room: _Room, layout: Layout, stride: int, rows: int, depth: int, transposed: bool
+) -> None:
+    """`products = patches @ factors` at each point, with the patches `transposed` or not."""
+    across, step = (1, room.patches.stride) if transposed else (room.patches.stride, 1)
+    for point in range(patch_side(size) ** 2):
+        products = Matrix(room.products + point * layout.narrow, stride)
+        patches = Matrix(room.patches.values + point * layout.wide, across)
+        factors = Matrix(room.factors + point * layout.narrow, stride)
+        multiply(products, Matrix(room.zeros, 0), patches, step, factors, rows, depth, False)
+
+
+@inlined
+def _panels(layout: Layout, group: int, channels: int) -> Any:
+    first, last = share((channels + PANEL - 1) // PANEL, group, layout.groups)
+    return range(first * PANEL, last * PANEL, PANEL)
 
 
 @inlined
@@ -157,85 +172,87 @@ def _read_weights(
 def convolve(
     part: Part,
     size: Constant,
-    wave: Wave,
+    layout: Layout,
+    x: Images,
     out: Images,
     rooms: Values,
     weight: Values,
     bias: Values,
     adjoint: bool,
-    block: int,
 ) -> bool:
-    """A part is a panel of `block` tiles."""
-    room, width = _room(size, rooms, part.worker), lanes(rooms)
-    panels = (out.channels + PANEL - 1) // PANEL
-    first, panel = part.number // panels * block, part.number % panels * PANEL
-    tiles, columns = min(block, wave.tiles - first), min(PANEL, out.channels - panel)
-    stride = padded(columns)
-    weights = Matrix(weight, wave.channels if adjoint else out.channels)
-    rows = out.channels if adjoint else wave.channels
+    """A part is a group of one piece, which is a block."""
+    room, width = _room(size, layout, x.channels, rooms, part.worker), lanes(rooms)
+    first, last = share(layout.tiles, part.number // layout.groups, layout.pieces)
+    rows, across = (out.channels, x.channels) if adjoint else (x.channels, out.channels)
+    weights, plane = Matrix(weight, across), layout.narrow
 
-    for chunk in range(0, wave.channels, DEPTH):
-        depth = min(DEPTH, wave.channels - chunk)
-        for line in range(0, depth, width):
-            for column in range(0, columns, width):
-                inner, outer = chunk + line, panel + column
-                row, across = (outer, inner) if adjoint else (inner, outer)
-                _read_weights(size, room.square, weights, rows, row, across, adjoint != 0)
-                for step in range(min(width, depth - line)):
-                    factor = room.factors + ((line + step) * stride + column)
-                    square = room.square + step * width
-                    winograd.of_kernel(size, factor, _PLANE, square, width * width, room.halfway)
-        for point in range(patch_side(size) ** 2):
-            products = Matrix(room.products + point * _PLANE, stride)
-            start = products if chunk else Matrix(room.zeros, 0)
-            patches = _spectrum(size, wave, point, first, chunk)
-            factors = Matrix(room.factors + point * _PLANE, stride)
-            multiply(products, start, patches, 1, factors, tiles, depth, False)
-
-    for tile in range(tiles):
-        _prefetch_tile(out, wave.first + first + tile + 1, panel)
-        for column in range(0, columns, width):
-            product = room.products + (tile * stride + column)
-            winograd.to_tile(size, room.square, width, product, _PLANE, room.halfway)
-            _write_tile(out, wave.first + first + tile, panel + column, room.square, bias)
+    for chunk in range(0, x.channels, DEPTH):
+        depth = min(DEPTH, x.channels - chunk)
+        _transform_patches(size, room, layout.wide, x, first, last, chunk)
+        for panel in _panels(layout, part.number % layout.groups, out.channels):
+            columns = min(PANEL, out.channels - panel)
+            stride = padded(columns)
+            for line in range(0, depth, width):
+                for column in range(0, columns, width):
+                    inner, outer = chunk + line, panel + column
+                    top, left = (outer, inner) if adjoint else (inner, outer)
+                    _read_weights(size, room.square, weights, rows, top, left, adjoint != 0)
+                    for step in range(min(width, depth - line)):
+                        factor = room.factors + ((line + step) * stride + column)
+                        square = room.square + step * width
+                        winograd.of_kernel(size, factor, plane, square, width**2, room.halfway)
+            _multiply_points(size, room, layout, stride, last - first, depth, False)
+            for tile in range(first, last):
+                _prefetch_tile(out, tile + 1, panel)
+                for column in range(0, columns, width):
+                    product = room.products + ((tile - first) * stride + column)
+                    winograd.to_tile(size, room.square, width, product, plane, room.halfway)
+                    _write_tile(out, tile, panel + column, room.square, bias, chunk > 0)
     return True
 
 
 @kernel
 def weight_gradient(
-    part: Part, size: Constant, wave: Wave, grad: Images, rooms: Values, total: Values
+    part: Part,
+    size: Constant,
+    layout: Layout,
+    x: Images,
+    grad: Images,
+    rooms: Values,
+    slabs: Values,
 ) -> bool:
-    """A part is a panel of one chunk. The first wave writes `total`, and the others add to it."""
-    room, width = _room(size, rooms, part.worker), lanes(rooms)
-    panels = (grad.channels + PANEL - 1) // PANEL
-    chunk, panel = part.number // panels * DEPTH, part.number % panels * PANEL
-    depth, columns = min(DEPTH, wave.channels - chunk), min(PANEL, grad.channels - panel)
-    stride = padded(columns)
+    """A part is a group of one chunk of one piece, whose blocks add up in a slab of its own."""
+    room, width = _room(size, layout, x.channels, rooms, part.worker), lanes(rooms)
+    chunks, matrix = (x.channels + DEPTH - 1) // DEPTH, x.channels * grad.channels
+    piece, chunk = divmod(part.number // layout.groups, chunks)
+    chunk, (start, stop), plane = (
+        chunk * DEPTH,
+        share(layout.tiles, piece, layout.pieces),
+        layout.narrow,
+    )
+    depth, blocks = min(DEPTH, x.channels - chunk), (stop - start + BLOCK - 1) // BLOCK
+    slab = Matrix(slabs + (piece * size * size * matrix + chunk * grad.channels), grad.channels)
 
-    for first in range(0, wave.tiles, BLOCK):
-        tiles = min(BLOCK, wave.tiles - first)
-        for tile in range(tiles):
-            _prefetch_tile(grad, wave.first + first + tile + 1, panel)
-            for column in range(0, columns, width):
-                _read_square(room.square, grad, wave.first + first + tile, panel + column, 0)
-                factor = room.factors + (tile * stride + column)
-                winograd.of_tile(size, factor, _PLANE, room.square, width, room.halfway)
-        for point in range(patch_side(size) ** 2):
-            products = Matrix(room.products + point * _PLANE, stride)
-            start = products if first else Matrix(room.zeros, 0)
-            patches = _spectrum(size, wave, point, first, chunk)
-            factors = Matrix(room.factors + point * _PLANE, stride)
-            transposed = Matrix(patches.values, 1)
-            multiply(products, start, transposed, patches.stride, factors, depth, tiles, False)
-
-    for line in range(depth):
-        for column in range(0, columns, width):
-            product = room.products + (line * stride + column)
-            winograd.to_kernel(size, room.square, width, product, _PLANE, room.halfway)
-            for kind in range(size * size):
-                at = (kind * wave.channels + chunk + line) * grad.channels + panel + column
-                value = load(room.square + kind * width, width)
-                if wave.first:
-                    value = value + load(total + at, columns - column)
-                store(total + at, columns - column, value)
+    for block in range(blocks):
+        first, last = share(stop - start, block, blocks)
+        first, last = start + first, start + last
+        _transform_patches(size, room, layout.wide, x, first, last, chunk)
+        for panel in _panels(layout, part.number % layout.groups, grad.channels):
+            columns = min(PANEL, grad.channels - panel)
+            stride = padded(columns)
+            for tile in range(first, last):
+                _prefetch_tile(grad, tile + 1, panel)
+                for column in range(0, columns, width):
+                    _read_square(room.square, grad, tile, panel + column, 0)
+                    factor = room.factors + ((tile - first) * stride + column)
+                    winograd.of_tile(size, factor, plane, room.square, width, room.halfway)
+            _multiply_points(size, room, layout, stride, depth, last - first, True)
+            for line in range(depth):
+                for column in range(0, columns, width):
+                    product, count = room.products + (line * stride + column), columns - column
+                    winograd.to_kernel(size, room.square, width, product, plane, room.halfway)
+                    for kind in range(size * size):
+                        total = row_of(slab, line) + (kind * matrix + panel + column)
+                        value = load(room.square + kind * width, width)
+                        store(total, count, value + load(total, count) if block else value)
     return True

@@ -18,8 +18,7 @@ from graphtraj.ops.opaque import opaque, quick_apply
 
 
 class _Terms(NamedTuple):
-    first: Matrix
-    second: Matrix
+    gates: Matrix
     memory: Matrix
     forget_bias: Values
     rows: int
@@ -34,11 +33,9 @@ def sigmoid(x: Any) -> Any:
 @inlined
 def _gates(terms: _Terms, row: int, column: int) -> tuple[Any, Any, Any, Any]:
     """One vector of the three gates, and of the memory."""
-    first, second = row_of(terms.first, row) + column, row_of(terms.second, row) + column
-    width, count = terms.width, terms.width - column
-    i = load(first, count) + load(second, count)
-    f = load(first + width, count) + load(second + width, count) + terms.forget_bias[0]
-    g = load(first + 2 * width, count) + load(second + 2 * width, count)
+    gates, width, count = row_of(terms.gates, row) + column, terms.width, terms.width - column
+    i, g = load(gates, count), load(gates + 2 * width, count)
+    f = load(gates + width, count) + terms.forget_bias[0]
     return sigmoid(i), sigmoid(f), tanh(g), load(row_of(terms.memory, row) + column, count)
 
 
@@ -76,7 +73,7 @@ def _as_matrix(tensor: Tensor) -> tuple[Tensor, int]:
 
 
 def _launch(body: Any, terms: list[Tensor], forget_bias: float, *others: Any) -> None:
-    memory, threads = terms[2], thread_count(8 * terms[2].numel())
+    memory, threads = terms[1], thread_count(8 * terms[1].numel())
     matrices = [field for term in terms for field in _as_matrix(term)]
     bias = memory.new_full([1], forget_bias)
     body(memory.dtype, register_lanes(memory.dtype))(
@@ -85,7 +82,7 @@ def _launch(body: Any, terms: list[Tensor], forget_bias: float, *others: Any) ->
 
 
 def _allocate(terms: list[Tensor], _: float) -> Tensor:
-    return empty(*terms[2].shape, dtype=terms[2].dtype)
+    return empty(*terms[1].shape, dtype=terms[1].dtype)
 
 
 @opaque(_allocate)
@@ -96,12 +93,11 @@ def gated_memory_forward(terms: list[Tensor], forget_bias: float) -> Tensor:
 
 
 def _allocate_gradients(terms: list[Tensor], *_: Any) -> list[Tensor]:
-    return [empty(*term.shape, dtype=term.dtype) for term in terms[1:]]
+    return [empty(*term.shape, dtype=term.dtype) for term in terms]
 
 
 @opaque(_allocate_gradients)
 def gated_memory_backward(terms: list[Tensor], forget_bias: float, grad: Tensor) -> list[Tensor]:
-    """The gradients of either share of the gates, and of the memory."""
     results = _allocate_gradients(terms)
     _launch(_update_backward, terms, forget_bias, *_as_matrix(grad), *results)
     return results
@@ -119,8 +115,7 @@ class _GatedMemory(torch.autograd.Function):
         terms = list(ctx.saved_tensors)
         if needs_plain_gradient(grad):
             return None, *reference.gradients(reference.gated_memory, grad, terms, ctx.forget_bias)
-        of_gates, of_memory = gated_memory_backward(terms, ctx.forget_bias, grad)
-        return None, of_gates, of_gates, of_memory
+        return None, *gated_memory_backward(terms, ctx.forget_bias, grad)
 
 
 _apply = quick_apply(_GatedMemory)

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import threading
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ if _ADVICE is not None:
     _madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 _CPU = torch.device("cpu")
+_kept = threading.local()
 
 
 def empty(*shape: int, dtype: torch.dtype) -> Tensor:
@@ -27,3 +29,11 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
         skipped = -tensor.data_ptr() % mmap.PAGESIZE
         _madvise(tensor.data_ptr() + skipped, tensor.nbytes - skipped, _ADVICE)
     return tensor
+
+
+def scratch(size: int) -> Tensor:
+    """At least `size` bytes of working memory, which this thread's next call gets again. Freed,
+    some megabytes would go back to the system, to be faulted in anew in every step of a model."""
+    if getattr(_kept, "size", 0) < size:
+        _kept.memory, _kept.size = empty(size, dtype=torch.uint8), size
+    return _kept.memory
