@@ -38,3 +38,4 @@ benchmarks: peers
 	$(BIN)/python -m benchmarks.scatter
 	$(BIN)/python -m benchmarks.layers
 	$(BIN)/python -m benchmarks.social
+	$(BIN)/python -m benchmarks.predrnn
