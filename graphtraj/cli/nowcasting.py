@@ -34,7 +34,7 @@ def nowcast(
 ) -> None:
     """Write the next frames of rain as CF NetCDF, and an animation."""
     from graphtraj.nowcasting import Nowcaster, write_nowcast
-    from graphtraj.nowcasting.formats.detection import is_our_animation
+    from graphtraj.nowcasting.formats.detection import holds_other_data
     from graphtraj.nowcasting.io import as_radar, find_frames
     from graphtraj.nowcasting.validation import check_request
 
@@ -43,8 +43,10 @@ def nowcast(
     files, gif = find_frames(inputs, hints), out.with_suffix(".gif")
     for path in [out, gif] if animation else [out]:
         check_output(path, [*files, model])
-    if animation and gif.exists() and not is_our_animation(gif):
-        raise InputError(f"{gif} would be overwritten; choose another output, or --no-animation")
+        if holds_other_data(path):
+            raise InputError(
+                f"{path} is no nowcast, and would be overwritten; choose another output"
+            )
     radar = as_radar(files, hints)
     request = horizon, radar.step_minutes, radar.pixel_km
     check_request(radar.grid.shape, *request)

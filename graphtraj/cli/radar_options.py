@@ -32,8 +32,11 @@ def _hints(
     step_minutes: Annotated[float | None, _option(help="From one frame to the next.")] = None,
     pixel_km: Annotated[float | None, _option(help="The side of a pixel.")] = None,
     start: Annotated[str | None, _option(help="The first frame's time, by default UTC.")] = None,
+    time_format: Annotated[
+        str | None, _option(help="Of the time in the paths: %y%m%d%H%M.")
+    ] = None,
     gain: Annotated[
-        float | None, _option(help="Of images and arrays: value = gain * stored + offset.")
+        float | None, _option(help="For unscaled files: value = gain * stored + offset.")
     ] = None,
     offset: Annotated[float, _option(help="See --gain.")] = 0.0,
     nodata: Annotated[float | None, _option(help="The value that means no coverage.")] = None,
@@ -58,6 +61,7 @@ def _hints(
         step_minutes,
         pixel_km,
         as_time(start, "--start"),
+        time_format,
         variable,
         importer,
         assignments(importer_option, "--importer-option"),

@@ -72,6 +72,17 @@ def direction_types(
     return dy * kernel_size + dx
 
 
+def refuse_smaller_stencil(edge_index: Tensor, edge_type: Tensor, kernel_size: int) -> None:
+    """Such types would silently stand for other offsets. They show in the loops, which are the
+    centre of their stencil."""
+    if edge_type.shape != edge_index.shape[1:]:
+        return
+    loops = edge_type[edge_index[0] == edge_index[1]].unique().tolist()
+    for size in range(3, kernel_size, 2):
+        if loops == [size**2 // 2] and edge_type.max() < size**2:
+            raise ValueError(f"edge_type is for a kernel_size of {size}, not {kernel_size}")
+
+
 def narrowed(
     edge_index: Tensor, edge_type: Tensor, kernel_size: int, smaller: int
 ) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """The graph over (step, layer) along which a recurrent stack hands on its states."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
@@ -44,7 +44,9 @@ class MemoryFlow:
             raise ValueError(f"kind must be 'stacked', 'zigzag' or 'highway', not {kind!r}")
         if num_layers < 1 + (kind == "highway"):
             raise ValueError(f"a {kind} flow cannot have {num_layers} layers")
-        outputs = ["h", "z"][: 1 + (kind == "highway")] + ["h"] * (num_layers - 1)
+        outputs = ["h"] * num_layers  # what each layer hands upward
+        if kind == "highway":
+            outputs.insert(1, "z")
         cells = [layer for layer, state in enumerate(outputs) if state == "h"]
         links = [Link(below - 1, s, below, "x") for below, s in enumerate(["x", *outputs[:-1]])]
         for layer, output in enumerate(outputs):
@@ -85,12 +87,15 @@ class MemoryFlow:
             graph.add_edge(*ends, state=link.state, port=link.port)
         return graph
 
-    def expand(self, steps: int, graph: Any, kernel_size: int = 3) -> HeteroData:
+    def expand(
+        self, steps: int, graph: Any, kernel_size: int = 3, pointwise: Container[str] = ("c",)
+    ) -> HeteroData:
         """The flow over every cell of a `GridGraph` or a `Data` with `edge_type`.
 
         Node `(step * (len(self) + 1) + layer + 1) * N + cell` has `step`, `layer` and `cell`. The
         edges of each state are a relation `("unit", state, "unit")`, with the `edge_type` of the
-        stencil edge that they follow. C and Z also reach their own cell directly.
+        stencil edge that they follow. The `pointwise` states follow only the loops: an
+        `STLSTMCell` does not convolve the C that it receives.
         """
         graph = graph.to_data(kernel_size) if isinstance(graph, GridGraph) else graph
         cells, layers, data = graph.num_nodes, len(self) + 1, HeteroData()
@@ -105,9 +110,10 @@ class MemoryFlow:
             starts.setdefault(link.state, []).append([end * cells for end in ends])
         for state, pairs in starts.items():
             edges = data["unit", state, "unit"]
-            shifted = torch.tensor(pairs).t().unsqueeze(2) + graph.edge_index.unsqueeze(1)
+            kept = (graph.edge_index[0] == graph.edge_index[1]) | (state not in pointwise)
+            shifted = torch.tensor(pairs).t().unsqueeze(2) + graph.edge_index[:, None, kept]
             edges.edge_index = shifted.flatten(1)
-            edges.edge_type = graph.edge_type.repeat(len(pairs))
+            edges.edge_type = graph.edge_type[kept].repeat(len(pairs))
         return data
 
     def draw(self, axes: Any, steps: int = 4) -> None:

@@ -10,7 +10,7 @@ from torch.nn.functional import gelu, softplus
 from graphtraj import ops
 from graphtraj.graphs import GridGraph, MemoryFlow, upstream_edges
 from graphtraj.models.fields import CELL, shifted, trajectories
-from graphtraj.models.rain_features import FEATURES, LEVELS, Observed, observe
+from graphtraj.models.rain_features import FEATURES, LEVELS, SURROUNDINGS, Observed, observe
 from graphtraj.nn import RecurrentStack, STLSTMCell
 
 _BANDS = 5
@@ -46,7 +46,7 @@ class DriftRNN(Module):
         num_layers: Of `STLSTMCell`s.
     """
 
-    def __init__(self, hidden_channels: int = 32, num_layers: int = 2) -> None:
+    def __init__(self, hidden_channels: int = 16, num_layers: int = 2) -> None:
         super().__init__()
         self.embed = Linear(FEATURES + _CONDITIONS, hidden_channels)
         cells = [
@@ -118,7 +118,7 @@ def _decode(out: Tensor, minutes: Tensor, paths: Tensor, frame: Tensor, seen: Ob
     others = torch.cat([paths[1:], torch.zeros_like(paths[:1])]) - paths[0]
     displacement = paths[0] + (others * steering.tanh().transpose(0, 1).unsqueeze(2)).sum(0)
     # Rain may form near rain that drifts past, or where it has been all along.
-    nearby, lasting = frame[:, 7:8].sqrt(), seen.features[:, :, :1].mean(1)
+    nearby, lasting = frame[:, SURROUNDINGS, None].sqrt(), seen.features[:, :, :1].mean(1)
     formed = offsets[:, :1] * nearby + 0.5 * offsets[:, 1:2].tanh() * lasting
     offset = formed - softplus(offsets[:, 2:] - 3)
     return torch.cat([displacement, offset, bands, changes, 2 * rest.sigmoid()], dim=1)

@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 from torch.utils.checkpoint import checkpoint
 
 from graphtraj.graphs import MemoryFlow
+from graphtraj.graphs.grid import refuse_smaller_stencil
 from graphtraj.models.patches import from_patches, to_patches
 from graphtraj.models.predrnn_weights import read_predrnn
 from graphtraj.nn import (
@@ -58,8 +59,8 @@ class PredRNN(Module):
         patch_size: Pixels to the side of a node.
         cell: `"official"` or `"compact"` for `STLSTMCell`, `"convlstm"`, or PredRNN++'s
             `"causal"`.
-        flow: By default the one that goes with the cell. Where a layer has the state Z, it is a
-            `GradientHighway` as wide as the one below.
+        flow: A `MemoryFlow` or its kind, by default the one that goes with the cell. Where a layer
+            has the state Z, it is a `GradientHighway` as wide as the one below.
         memory_channels: Of M, in all layers. By default the first layer's width.
         decoder: Whether a second stack forecasts, from the first one's states and the last frame.
         decoupling: Whether `rollout` gives PredRNN-V2's loss.
@@ -79,7 +80,7 @@ class PredRNN(Module):
         kernel_size: int | Sequence[int] = 5,
         patch_size: int = 4,
         cell: str = "official",
-        flow: MemoryFlow | None = None,
+        flow: MemoryFlow | str | None = None,
         memory_channels: int | None = None,
         decoder: bool = False,
         decoupling: bool = False,
@@ -100,7 +101,7 @@ class PredRNN(Module):
             build = partial(build, memory_channels=memory)
 
         self.in_channels, self.patch_size = in_channels, patch_size
-        self.flow = MemoryFlow(len(widths), kind) if flow is None else flow
+        self.flow = flow if isinstance(flow, MemoryFlow) else MemoryFlow(len(widths), flow or kind)
         self.checkpointing, channels = checkpointing, in_channels * patch_size**2
 
         def stack() -> RecurrentStack:
@@ -165,20 +166,24 @@ class PredRNN(Module):
         if edge_index is None:
             truth, grid = to_patches(truth, self.patch_size)
             graph = grid, None
+        elif edge_type is not None and not torch.compiler.is_compiling():
+            refuse_smaller_stencil(edge_index, edge_type, self.encoder.kernel_size)
 
         predictions: list[Tensor] = []
-        losses, state, known = [], state or {}, truth.unbind(1)
+        losses: list[Tensor] = []
+        state, known = state or {}, truth.unbind(1)
         for step in range(context + max(horizon - 1, 0)):
             x = known[step] if step < len(known) else predictions[-1]
             if reads_truth is not None and 0 < step < len(known):
                 x = x.where(reads_truth[:, step, None, None].to(x.device), predictions[-1])
             if step < context:
                 prediction, state, loss = self._run(self.encoder, x, graph, state)
-                observed = state
-            if step >= context - (self.decoder is not None):
+                observed, losses = state, losses + loss
+            # A decoder starts by reading the last frame of the context once more.
+            if step >= context or (step == context - 1 and self.decoder is not None):
                 prediction, state, loss = self._run(self.decoder or self.encoder, x, graph, state)
+                losses = losses + loss
             predictions.append(prediction)
-            losses += loss
 
         out = torch.stack(predictions, dim=1)
         if edge_index is None:

@@ -13,10 +13,11 @@ HEAVIEST = 200.0  # mm/h; more is hail or clutter, and is read as this
 IMPOSSIBLE = 1000.0  # mm/h; more is read as not seen
 
 FEATURES = 9
+SURROUNDINGS = 7  # the feature that is the mean rain around a cell
 LEVELS = 8
 _BLURS = 5  # rounds
 _FILL = 0.03  # the coverage at which a level takes half of its value from the next coarser one
-_SURROUNDINGS = 4.0  # cells
+_RADIUS = 4.0  # of the surroundings, in cells
 
 
 class Observed(NamedTuple):
@@ -51,7 +52,7 @@ def halve(roots: Tensor, seen: Tensor) -> Tensor:
 
 def surroundings(rain: Tensor, seen: Tensor) -> Tensor:
     """The mean rain around each cell. It reaches into what was not seen, and fades there."""
-    return smooth(rain, _SURROUNDINGS) / (smooth(seen, _SURROUNDINGS) + _FILL)
+    return smooth(rain, _RADIUS) / (smooth(seen, _RADIUS) + _FILL)
 
 
 def _features(halved: Tensor, velocity: Tensor) -> Tensor:
@@ -65,7 +66,7 @@ def _features(halved: Tensor, velocity: Tensor) -> Tensor:
     )
     texture = (square - rain.square()).relu().sqrt()
     ratios = growth / (rain + 0.3), unrest / (rain + 0.3)
-    around = surroundings(rain, seen), 4 * smooth(growth, _SURROUNDINGS)
+    around = surroundings(rain, seen), 4 * smooth(growth, _RADIUS)
     return torch.stack(
         [rain, seen, 2 * texture, 2 * wet, heavy.log1p(), *(2 * r for r in ratios), *around], dim=2
     )

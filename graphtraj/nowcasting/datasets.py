@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import torch
 
+from graphtraj.nowcasting.outages import census, outages
 from graphtraj.nowcasting.records import WET, Radar, digest
 from graphtraj.nowcasting.resolution import pooled, pooling_factor
 from graphtraj.runtime.progress import with_progress
@@ -22,20 +23,21 @@ class Series:
     """A memory map of mm/h, [F, H, W]."""
     steps: np.ndarray
     """Of each frame, rising, [F]."""
+    is_usable: np.ndarray
+    """False for outages, [F]."""
     wetness: np.ndarray
     """The sum of `interest` over each frame, [F]."""
     step_minutes: float
     pixel_km: float
 
     def __getitem__(self, frames: slice) -> Self:
-        return replace(
-            self, rain=self.rain[frames], steps=self.steps[frames], wetness=self.wetness[frames]
-        )
+        names = "rain", "steps", "is_usable", "wetness"
+        return replace(self, **{name: getattr(self, name)[frames] for name in names})
 
     def rows(self, steps: np.ndarray) -> np.ndarray:
         """Where the frames of some `steps` are, or -1."""
         rows = np.searchsorted(self.steps, steps).clip(max=len(self.steps) - 1)
-        return np.where(self.steps[rows] == steps, rows, -1)
+        return np.where((self.steps[rows] == steps) & self.is_usable[rows], rows, -1)
 
 
 def interest(rain: np.ndarray) -> np.ndarray:
@@ -48,7 +50,7 @@ def convert(radar: Radar, folder: Path | None, progress: bool) -> tuple[Series, 
     of each frame with rain, and a hash of all values."""
     factor, steps = pooling_factor(radar.pixel_km), sorted(radar.frames)
     shape = len(steps), *(-(-side // factor) for side in radar.grid.shape)
-    wetness, digests, contents = [], [], hashlib.sha256()
+    wetness, censuses, digests, contents = [], [], [], hashlib.sha256()
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=folder) as file:
@@ -58,9 +60,11 @@ def convert(radar: Radar, folder: Path | None, progress: bool) -> tuple[Series, 
             file.write(frame.data)
             contents.update(frame.data)
             wetness.append(interest(frame).sum())
+            censuses.append(census(rain[0]))
             digests += [digest(rain[0])] if wetness[-1] else []
         file.flush()
         stored = np.memmap(file, np.float16, "r", shape=shape)
     scales = radar.step_minutes, radar.pixel_km * factor
-    series = Series(stored, np.array(steps), np.array(wetness, float), *scales)
+    is_usable = ~np.logical_or(*outages(censuses))
+    series = Series(stored, np.array(steps), is_usable, np.array(wetness, float), *scales)
     return series, digests, contents.hexdigest()

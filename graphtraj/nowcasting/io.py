@@ -70,6 +70,10 @@ def as_events(files: dict[Path, list[Frame]], hints: Hints) -> list[Radar]:
     for path, frames in files.items():
         stands_alone = len(frames) > 1 and frames[0].time is None
         groups[path if stands_alone else path.absolute().parent][path] = frames
+    lone = [name for name, group in groups.items() if sum(map(len, group.values())) == 1]
+    for name in lone if len(lone) < len(groups) else []:
+        warnings.warn(f"{name} has only one frame, and is left out", stacklevel=3)
+        del groups[name]
     return [as_radar(group, hints) for group in groups.values()]
 
 

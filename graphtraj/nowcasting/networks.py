@@ -15,9 +15,9 @@ from graphtraj.runtime.settings import build
 
 _SMALL = {"hidden_channels": [32, 32], "kernel_size": 3}
 
-# Each model's class, and the arguments in which it departs from that class's defaults.
+# Each model's class, and its arguments. Model files store them, so they may change.
 MODELS: dict[str, tuple[type[Module], dict[str, Any]]] = {
-    "default": (DriftRNN, {}),
+    "default": (DriftRNN, {"hidden_channels": 16, "num_layers": 2}),
     "predrnn": (PredRNN, _SMALL),
     "predrnn-v2": (PredRNN, _SMALL | {"decoupling": True}),
     "predrnn++": (PredRNN, _SMALL | {"cell": "causal"}),

@@ -38,7 +38,9 @@ def pixel_size(y: Variable, x: Variable) -> float | None:
         if not len(steps) or not np.allclose(steps, steps.mean(), rtol=0.2):
             return None
         if unit.startswith("degree"):
-            is_longitude = "east" in unit or unit.endswith("_e")
+            is_longitude = unit.endswith(("east", "se", "_e")) or axis.dims[0].lower().startswith(
+                ("lon", "x")
+            )
             km = _KM_PER_DEGREE * (np.cos(np.radians(other.values.mean())) if is_longitude else 1)
         elif unit in ("m", "km") or unit.startswith(("met", "kilomet")):
             km = 1 if unit.startswith("k") else 1e-3

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.settings import check_numbers
 
 
@@ -11,11 +12,11 @@ class Recipe:
     """How to train. Change one of the recipes below with `dataclasses.replace`."""
 
     epochs: int = 10
-    steps_per_epoch: int = 300
+    steps_per_epoch: int = 400
     batch_size: int = 4
-    crop: int = 240
+    crop: int = 208
     """Pixels to the side of a sample."""
-    learning_rate: float = 4e-3
+    learning_rate: float = 8e-3
     weight_decay: float = 0.1
     clip: float = 1.0
     """The largest norm of the gradient."""
@@ -25,13 +26,13 @@ class Recipe:
 
     balance: float = 0.3
     """A series is drawn in proportion to its rain to this power."""
-    intensity: float = 0.5
+    intensity: float = 0.7
     """Standard deviation of the log of a factor on the rain. Crops are also turned and mirrored."""
     longer_steps: float = 0.35
     """The share of the samples that skip frames, up to steps of 20 minutes."""
     coarser: float = 0.2
     """The share whose pixels are twice as large."""
-    enlarged: float = 0.3
+    enlarged: float = 0.4
     """The share that are magnified up to twice, to stand in for larger systems."""
     backwards: float = 0.4
     """The share played backwards, so that a few storms' life cycles are not learnt by heart."""
@@ -47,10 +48,22 @@ class Recipe:
         )
         limits = {"validation": 0.9, "seed": 2**31, "intensity": 2, "crop": 2048}
         check_numbers(self, positive, shares | limits)
+        if self.crop < 16:
+            raise InputError(f"crop must be at least 16, not {self.crop}")
 
 
 DEFAULT = Recipe()
-PLAIN = Recipe(steps_per_epoch=150, crop=96, batch_size=4, damaged=0, far=0)
+# A plain model is not told the step or the pixel size, and so sees each series as it is.
+PLAIN = Recipe(
+    steps_per_epoch=500,
+    batch_size=2,
+    crop=96,
+    longer_steps=0,
+    coarser=0,
+    enlarged=0,
+    damaged=0,
+    far=0,
+)
 
 # How a recipe changes when it starts from trained weights.
-FINE_TUNING: dict[str, Any] = {"epochs": 5, "steps_per_epoch": 100, "learning_rate": 5e-4}
+FINE_TUNING: dict[str, Any] = {"epochs": 5, "steps_per_epoch": 100, "learning_rate": 1e-3}

@@ -7,10 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from graphtraj.models.rain_features import HEAVIEST
+from graphtraj.nowcasting.units import Hints, settle_unit
 from graphtraj.runtime.errors import InputError
 
+_LATE = 0.1  # of a step: a scan that ends some seconds late still counts for its minute
 CONTEXT, HORIZON = 6, 12  # frames in and out
 WET = 0.3  # mm/h
+JITTER = 0.25  # of a step: how far a frame may be from its time
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Grid:
             if theirs.shape != axis.values.shape or (abs(theirs - axis.values) > tolerance).any():
                 return f"other {name} coordinates"
         if any(
-            np.any(other.mapping.get(key, value) != value) for key, value in self.mapping.items()
+            str(other.mapping.get(key, value)) != str(value) for key, value in self.mapping.items()
         ):
             return "another projection"
         return None
@@ -79,7 +83,8 @@ class Radar:
         grid = Grid(rain.shape[1:], pixel_km)
 
         def frame(step: int) -> Frame:
-            return Frame(f"{name}[{step}]", lambda: (np.asarray(rain[step], np.float32), grid))
+            unit = settle_unit(f"{name}[{step}]", Hints(unit="mm/h"))
+            return Frame(unit.name, lambda: (unit(np.asanyarray(rain[step])), grid))
 
         frames = {step: frame(step) for step in range(len(rain))}
         return cls(name, frames, grid, step_minutes, pixel_km)
@@ -112,7 +117,8 @@ class Radar:
             raise InputError(f"{self.name} has no times; give the first frame's with --start")
         times: dict[int, Any] = {step: frame.time for step, frame in self.frames.items()}
         for step in sorted(times, reverse=True):
-            if 0 <= (time - times[step]) / np.timedelta64(1, "m") < self.step_minutes:
+            age = (time - times[step]) / np.timedelta64(1, "m") / self.step_minutes
+            if -_LATE <= age < 1:
                 return step
         raise InputError(
             f"{self.name} has no frame at {time}; they run from {times[0]} to {times[self.last]}"
@@ -121,4 +127,4 @@ class Radar:
 
 def digest(rain: np.ndarray) -> str:
     """Names a frame by where it rains, so that a model can tell the data that it has seen."""
-    return hashlib.sha256(np.packbits(rain > WET).tobytes()).hexdigest()[:8]
+    return hashlib.sha256(np.packbits((rain > WET) & (rain < HEAVIEST)).tobytes()).hexdigest()[:8]

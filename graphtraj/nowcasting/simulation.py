@@ -4,9 +4,9 @@ import numpy as np
 
 from graphtraj.nowcasting.records import Radar
 
-_LIFETIME = 0.4  # steps, for each pixel of wavelength to the power 0.9
+_LIFETIME = 0.9  # steps, for each pixel of wavelength to the power 0.9
 _SPEED = 3  # pixels a step
-_SLOPE = 1.6  # of the amplitude over the frequency
+_SLOPE = 1.8  # of the amplitude over the frequency
 
 
 def simulate_rain(frames: int = 30, size: int = 256, seed: int = 0) -> Radar:

@@ -42,6 +42,8 @@ def _split(series: Series, share: float) -> tuple[Series, Series]:
 
 
 def _start(model: str | Nowcaster, options: Mapping[str, Any]) -> Nowcaster:
+    if options.get("layer_norm") is not None:
+        raise InputError("layer_norm would tie the model to one size of grid")
     if isinstance(model, str):
         settings = Settings(model, kind_of(model)[1] | dict(options))
         start = Nowcaster(settings, settings.build())

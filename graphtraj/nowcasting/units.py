@@ -17,7 +17,8 @@ _MINUTES |= {"second": 1 / 60, "minute": 1.0, "hour": 60.0, "day": 1440.0}
 _DEPTH, _TIME = "|".join(_MILLIMETRES), "|".join(_MINUTES)
 _UNIT = re.compile(rf"({_DEPTH})(?:(?:/|per)([1-9][\d]*(?:\.\d+)?)?({_TIME})s?|({_TIME})-1)?")
 _FILL = 1e6  # larger values are NetCDF's default fill, or the like
-ROUNDING = -0.5  # mm/h; interpolation leaves values a little below 0
+# Interpolation leaves values a little below 0 mm/h, and bias correction a few further down.
+_OFTEN_BELOW, _RARELY_BELOW, _RARELY = -0.5, -5, 1e-3
 _STRONGEST_ECHO = 100  # dBZ
 
 
@@ -29,7 +30,7 @@ class Hints:
     """Such as `"mm/h"`, `"dBZ"` or `"mm/5min"`."""
     gain: float | None = None
     offset: float = 0.0
-    """An array's or an image's value is `gain * stored + offset`."""
+    """A value is `gain * stored + offset`, in a file that has no scale of its own."""
     nodata: float | None = None
     """The stored value that means no coverage."""
     zr: tuple[float, float] | None = None
@@ -38,6 +39,8 @@ class Hints:
     pixel_km: float | None = None
     start: np.datetime64 | None = None
     """The first frame's time, in UTC."""
+    time_format: str | None = None
+    """Of the time in the files' paths, as for `strptime`."""
     variable: str | None = None
     """Of a NetCDF or .npz file, or an ODIM quantity."""
     importer: str | None = None
@@ -51,8 +54,14 @@ class Hints:
                 raise InputError(f"{name} must be a number above 0, not {value}")
         if not math.isfinite(self.offset):
             raise InputError(f"offset must be a number, not {self.offset}")
-        if self.unit is not None and not is_known(self.unit):
+        if self.unit is not None and not kind_of_unit(self.unit):
             raise InputError(f"the unit {self.unit!r} is unknown; {_ASK}")
+
+
+def too_negative(rain: np.ndarray) -> np.ndarray:
+    """Where mm/h must be a fill value, or another unit."""
+    is_below = rain < _OFTEN_BELOW
+    return is_below if np.count_nonzero(is_below) > _RARELY * rain.size else rain < _RARELY_BELOW
 
 
 def _plain(unit: str) -> str:
@@ -60,15 +69,16 @@ def _plain(unit: str) -> str:
     return re.sub(r"[\s^*()·]|\.(?!\d)", "", unit)
 
 
-def is_known(unit: str) -> bool:
-    return _plain(unit) == "dbz" or _UNIT.fullmatch(_plain(unit)) is not None
+def kind_of_unit(unit: str) -> str | None:
+    """`"rate"`, `"amount"` or `"echo"`, if the unit is known."""
+    if match := _UNIT.fullmatch(_plain(unit)):
+        return "rate" if match[3] or match[4] else "amount"
+    return "echo" if _plain(unit) == "dbz" else None
 
 
-def _factor(unit: str | None, minutes: float | None) -> float | None:
-    """To mm/h, infinite for dBZ, and None if the unit or an accumulation's length is unknown."""
-    if _plain(unit or "") == "dbz":
-        return math.inf
-    if not (match := _UNIT.fullmatch(_plain(unit or ""))):
+def _factor(unit: str, minutes: float | None) -> float | None:
+    """From a rate, or from an amount that fell in `minutes`, to mm/h."""
+    if not (match := _UNIT.fullmatch(_plain(unit))):
         return None
     depth, count, per, inverse = match.groups()
     if per or inverse:
@@ -78,24 +88,30 @@ def _factor(unit: str | None, minutes: float | None) -> float | None:
 
 @dataclass(frozen=True)
 class Unit:
-    """Calling it converts a frame."""
+    """Calling it converts a frame of the file `name`."""
 
     name: str
-    """Of the file."""
-    factor: float
+    hints: Hints
+    factor: float | None
+    """To mm/h, or None for dBZ."""
     zr: tuple[float, float]
-    nodata: float | None
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        """mm/h in float32, with NaN for no coverage. An echo of up to 0 dBZ is no rain."""
+    def __call__(self, values: np.ndarray, stored: np.ndarray | None = None) -> np.ndarray:
+        """mm/h in float32, with NaN for no coverage, from the file's `values`, which it may have
+        `stored` as other numbers. An echo of up to 0 dBZ is no rain."""
         values = np.ma.filled(values.astype(np.float64), np.nan)
-        values[(values > _FILL) | (values == self.nodata)] = np.nan
-        if self.factor < math.inf:
+        is_missing = values > _FILL
+        if self.hints.nodata is not None:
+            for numbers in (values,) if stored is None else (values, stored):
+                is_missing |= np.isclose(numbers, self.hints.nodata, rtol=1e-6, atol=0)
+        values = np.where(is_missing, np.nan, values * (self.hints.gain or 1) + self.hints.offset)
+        if self.factor is not None:
             rain = values * self.factor
-            self._refuse(values, rain < ROUNDING, "no amount of rain")
+            self._refuse(values, too_negative(rain), "no amount of rain")
             return rain.clip(min=0).astype(np.float32)
-        self._refuse(values, values > _STRONGEST_ECHO, "no echo in dBZ")
-        self._refuse(values, np.isfinite(values) & (values < -_STRONGEST_ECHO), "no echo in dBZ")
+        self._refuse(
+            values, np.isfinite(values) & (abs(values) > _STRONGEST_ECHO), "no echo in dBZ"
+        )
         a, b = self.zr
         return np.where(values <= 0, 0, (10 ** (values / 10) / a) ** (1 / b)).astype(np.float32)
 
@@ -104,7 +120,7 @@ class Unit:
             row, column = np.argwhere(is_bad)[0]
             raise InputError(
                 f"{self.name}: {values[row, column]:g} at row {row}, column {column} is {problem}. "
-                "If it means no coverage, give --nodata; else check --unit, --gain and --offset"
+                "If it means no coverage, give --nodata; else check the unit and the scale"
             )
 
 
@@ -114,22 +130,22 @@ def settle_unit(
     stated: str | None = None,
     minutes: float | None = None,
     zr: tuple[float, float] | None = None,
+    is_scaled: bool = False,
 ) -> Unit:
-    """The unit of the file `name`, which may have `stated` one, the `minutes` that it accumulates,
-    and a Z-R relation."""
-    own, given = _factor(stated, minutes), _factor(hints.unit, minutes)
-    # Of an accumulation over an unknown time, it is known at least that it is no echo.
-    is_depth = not own and is_known(stated or "")
-    if given and (
-        not math.isclose(own or given, given, rel_tol=0.01) or (is_depth and math.isinf(given))
-    ):
-        raise InputError(f"{name} says that it is in {stated}, which is not --unit {hints.unit}")
-    if not (factor := own or given):
-        unit = hints.unit or stated
-        if unit and is_known(unit):
-            raise InputError(
-                f"{name} holds {unit} over an unknown time; give it, as --unit mm/5min"
-            )
+    """The unit of the file `name`. It may have `stated` one, with the `minutes` that it accumulates
+    and a Z-R relation, and `is_scaled` if it has a gain of its own."""
+    if is_scaled and (hints.gain is not None or hints.offset):
+        raise InputError(f"{name} has a scale of its own; leave out --gain and --offset")
+    units = [unit for unit in (stated, hints.unit) if unit and kind_of_unit(unit)]
+    if not units:
         found = f"has the unknown unit {stated!r}" if stated else "does not give its unit"
         raise InputError(f"{name} {found}; {_ASK}")
-    return Unit(name, factor, hints.zr or zr or MARSHALL_PALMER, hints.nodata)
+    echoes = {kind_of_unit(unit) == "echo" for unit in units}
+    factors = [factor for unit in units if (factor := _factor(unit, minutes))]
+    if len(echoes) > 1 or max(factors, default=1) > 1.01 * min(factors, default=1):
+        raise InputError(f"{name} says that it is in {stated}, which is not --unit {hints.unit}")
+    if not factors and echoes != {True}:
+        raise InputError(
+            f"{name} holds {units[0]} over an unknown time; give it, as --unit mm/5min"
+        )
+    return Unit(name, hints, factors[0] if factors else None, hints.zr or zr or MARSHALL_PALMER)

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from graphtraj.nowcasting.records import CONTEXT, WET
-from graphtraj.nowcasting.units import ROUNDING
+from graphtraj.models.rain_features import IMPOSSIBLE
+from graphtraj.nowcasting.outages import census, has_pair, outages
+from graphtraj.nowcasting.records import CONTEXT
+from graphtraj.nowcasting.units import too_negative
 from graphtraj.runtime.arrays import as_array
 from graphtraj.runtime.errors import InputError
 
 LONGEST_HORIZON = 96
 LARGEST_NOWCAST = 1 << 30  # values, or 4 GiB
-_TOO_MUCH_TO_VANISH = 100  # wet pixels
 _USUAL_STEPS, _USUAL_PIXELS = (0.5, 60), (0.02, 20)  # minutes and km
 
 
@@ -42,35 +43,35 @@ def as_context(rain: Any) -> np.ndarray:
     frames = as_array(frames, "rain", np.float32, ("T", "H", "W"))[-CONTEXT:]
     if len(frames) < 2 or not frames.size:
         raise InputError(f"rain must have at least 2 frames with pixels, not {list(frames.shape)}")
-    if (is_negative := frames < ROUNDING).any():
+    if (is_negative := too_negative(frames)).any():
         frame, row, column = np.argwhere(is_negative)[0]
         raise InputError(
             f"rain[{frame - len(frames)}, {row}, {column}] is {frames[frame, row, column]:g}. "
             "Give mm/h, not dBZ, with NaN where there is no coverage"
         )
+    if np.count_nonzero(frames[-1] > IMPOSSIBLE) > np.count_nonzero(frames[-1] <= IMPOSSIBLE):
+        raise InputError(
+            f"most of the last frame is above {IMPOSSIBLE:g} mm/h. Check its unit, and that it has "
+            "NaN where there is no coverage"
+        )
     return frames
 
 
 def usable_frames(frames: np.ndarray) -> np.ndarray:
-    """Which frames [T] hold an observation. A lone blank frame among wet ones is an outage."""
-    is_usable = np.array([np.isfinite(frame).any() for frame in frames])
-    wet = np.array([np.count_nonzero(frame > WET) for frame in frames])
-    present = np.flatnonzero(is_usable)
-    for place, frame in enumerate(present):
-        beside = np.delete(present[max(place - 1, 0) : place + 2], min(place, 1))
-        if (
-            len(present) > 3
-            and wet[beside].min() >= _TOO_MUCH_TO_VANISH
-            and not (frames[frame] > 0).any()
-        ):
-            is_usable[frame], age = False, len(frames) - 1 - frame
-            which = f"{age} steps before the last" if age else "the last"
-            warnings.warn(
-                f"a blank frame among wet ones ({which}) was read as missing", stacklevel=3
-            )
-    if is_usable.any() and not (is_usable[1:] & is_usable[:-1]).any():
+    """Which frames [T] hold an observation. Warns of what the caller may not know."""
+    is_uncovered, is_blank = outages(map(census, frames))
+    is_usable = ~(is_uncovered | is_blank)
+    if is_usable.any() and not has_pair(is_usable):
         raise InputError(
             f"motion needs two frames in a row, but {np.count_nonzero(~is_usable)} of the "
             f"last {len(frames)} time steps are missing"
         )
+    if is_blank.any():
+        ages = ", ".join(map(str, np.flatnonzero(is_blank[::-1])))
+        message = f"a blank frame among wet ones was read as missing: {ages} steps before the last"
+        warnings.warn(message, stacklevel=3)
+    if is_uncovered[-1]:
+        late = is_usable[::-1].argmax()
+        start = f"starts {late} steps before it" if is_usable.any() else "has none either"
+        warnings.warn(f"the last frame has no coverage, so the nowcast {start}", stacklevel=3)
     return is_usable

@@ -25,7 +25,7 @@ def test_ten_frames_in_and_six_out_from_the_past_alone(run, tmp_path, nowcaster)
             tmp_path / "in" / f"{20 - step}.nc", RAIN[step : step + 1], when=times(12)[[step]]
         )
     for _ in range(2):  # the second run must not read the first one's outputs
-        run("nowcast in -o in/out.nc --horizon 6 --at 2024-05-02T02:31+02:00")
+        run("nowcast in -o in/out.nc --horizon 6 --at 2024-05-02T02:29:57+02:00")
         out = written("in/out.nc")
         np.testing.assert_array_equal(out.precipitation_rate, nowcaster.predict(RAIN[:10], 6))
         np.testing.assert_array_equal(out.time, times(16)[10:])
@@ -53,7 +53,9 @@ def test_nothing_is_overwritten(run, tmp_path):
     Image.new("L", (2, 2)).save("out.gif")
     assert "is an input" in run("nowcast a.nc -o a.nc", 1)
     assert "is an input" in run("train nowcast a.nc -o a.nc", 1)
-    assert "out.gif would be overwritten" in run("nowcast a.nc -o out.nc", 1)
+    assert "out.gif is no nowcast" in run("nowcast a.nc -o out.nc", 1)
+    write_series(tmp_path / "b.nc", RAIN)
+    assert "b.nc is no nowcast" in run("nowcast a.nc -o b.nc", 1)
     assert Path("a.nc").read_bytes() == before and not Path("out.nc").exists()
 
 

@@ -55,7 +55,9 @@ def test_a_flow_expands_over_the_cells():
     ends = torch.stack([units.step, units.layer], 1)[memory.edge_index].transpose(0, 1).tolist()
     assert sorted({tuple(map(tuple, pair)) for pair in ends}) == edges_of(flow, "m", 3)
     assert_close(units.cell[memory.edge_index], stencil.edge_index.repeat(1, 5))
-    assert data.num_edges == flow.to_networkx(3).number_of_edges() * stencil.num_edges
+    assert data["unit", "c", "unit"].edge_type.tolist() == [4] * 4 * 12
+    everywhere = flow.expand(3, grid, pointwise=()).num_edges
+    assert everywhere == flow.to_networkx(3).number_of_edges() * stencil.num_edges
 
 
 def test_a_flow_is_drawn_with_an_arrow_for_each_edge():

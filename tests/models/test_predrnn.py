@@ -161,7 +161,11 @@ def test_mistakes_are_named():
         (lambda: build()(frames()[:, :, 0], 1), r"shape \[B, T, 1, H, W\]"),
         (lambda: build(layer_norm=5)(frames(), 1), "for 5 nodes"),
         (lambda: build().rollout(frames(), 4, future=frames(2)), "needs 3 frames"),
-        (lambda: build("convlstm", flow=MemoryFlow(2)), "no such state"),
+        (
+            lambda: build(kernel_size=5)(torch.rand(1, 2, 9, 4), 1, *GridGraph(3, 3).edges(3)),
+            "3, not 5",
+        ),
+        (lambda: build("convlstm", flow="zigzag"), "no such state"),
         (lambda: PredRNN.from_original(PlainPredRNN([2], 3, 2).state_dict()), "give patch_size"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -46,6 +46,95 @@ def test_netcdf_as_people_write_it(tmp_path, units, factor, options):
     assert (radar.step_minutes, radar.pixel_km, radar.frames[0].time) == (5, 1, START)
 
 
+def stored_as(dtype, fill, **attrs):
+    def edit(dataset):
+        packed = (2 * dataset.rr).fillna(fill).astype(dtype)
+        return dataset.assign(rr=packed.assign_attrs(dataset.rr.attrs | attrs))
+
+    return edit
+
+
+def timed(values, **attrs):
+    return lambda dataset: dataset.assign_coords(time=("time", values, attrs))
+
+
+def beside(**fields):
+    return lambda d: d.assign(
+        {name: (d.rr.dims, RAIN + 1, attrs) for name, attrs in fields.items()}
+    )
+
+
+MINUTES = 23 * 60 + 45 + 5 * np.arange(4)
+
+
+@pytest.mark.parametrize(
+    ("edit", "hints"),
+    [
+        (stored_as("u2", 65535, scale_factor=0.5), {}),
+        (stored_as("u1", 251, scale_factor=0.5, valid_range=np.uint8([0, 250])), {}),
+        (stored_as("u1", 251, scale_factor=0.5, valid_max=10.0), {}),
+        (stored_as("u1", 251, scale_factor=0.5), {"nodata": 251}),
+        (stored_as("f4", -999.9), {"nodata": -999.9, "gain": 0.5}),
+        (timed(MINUTES, units="minutes since 2024-05-01", calendar="noleap"), {}),
+        (timed(19844 + MINUTES / 1440 - 1e-9, units="days since 1970-01-01"), {}),
+        (timed(20240501 + MINUTES / 1440, units="day as %Y%m%d.%f"), {}),
+        (timed(np.datetime_as_string(times(4), timezone="UTC")), {}),
+        (timed(MINUTES, units="minutes"), {"step_minutes": 5, "start": START}),
+        (lambda d: d.assign(age=((), 3, {"units": "months since 2020-01-01"})), {}),
+        (beside(rr_err={"units": "mm/h", "long_name": "rain uncertainty"}, precip_type={}), {}),
+        (beside(z={"units": "dBZ"}, terrain={"units": "m"}, u={"units": "m s-1"}), {}),
+    ],
+)
+def test_netcdf_with_odd_fills_times_and_neighbours(tmp_path, edit, hints):
+    radar = read_radar(write_series(tmp_path / "a.nc", RAIN, edit=edit), **hints)
+    assert_array_equal(everything(radar), RAIN)
+    assert_array_equal([frame.time for frame in radar.frames.values()], times(4))
+
+
+def test_a_gap_in_times_that_are_no_dates_is_not_skipped(tmp_path):
+    path = write_series(tmp_path / "a.nc", RAIN, edit=timed([0, 5, 10, 40], units="minutes"))
+    with pytest.raises(InputError, match="does not rise in even steps"):
+        read_radar(path, step_minutes=5)
+
+
+@pytest.mark.parametrize(
+    ("names", "time_format"),
+    [
+        (["a_10000-2405012345", "a_10000-2405012350", "a_10000-2405020000"], "%y%m%d%H%M"),
+        (["010520242345", "010520242350", "020520240000"], "%d%m%Y%H%M"),
+        (
+            [f"202405010000_{end}" for end in (202405012345, 202405012350, 202405020000)],
+            "_%Y%m%d%H%M",
+        ),
+        (["20240501/2345", "20240501/2350", "20240502/0000"], "%Y%m%d/%H%M"),
+    ],
+)
+def test_other_times_in_names_need_their_format(tmp_path, names, time_format):
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        np.save(tmp_path / name, RAIN[0])
+    if "/" not in time_format:
+        with pytest.raises(InputError, match="--time-format"):
+            read_radar(tmp_path, **PLAIN)
+    frames = read_radar(tmp_path, **PLAIN, time_format=time_format).frames
+    assert {step: frame.time for step, frame in frames.items()} == {
+        n: times(4)[n] for n in (0, 1, 3)
+    }
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "pgm"])
+def test_deep_images_keep_their_levels_and_their_own_nodata(tmp_path, suffix):
+    levels = np.nan_to_num(100 * RAIN, nan=4095).astype(np.uint16)
+    for number, frame in enumerate(levels):
+        path = tmp_path / f"{number}.{suffix}"
+        if suffix == "pgm":
+            path.write_bytes(b"P5 5 6 4095 " + frame.astype(">u2").tobytes())
+        else:
+            Image.fromarray(frame).save(path, transparency=4095, tiffinfo={42113: "4095"})
+    radar = read_radar(tmp_path, **PLAIN, gain=0.01, nodata=4095 if suffix == "pgm" else None)
+    assert_allclose(everything(radar), RAIN)
+
+
 def test_units_are_asked_for_and_never_overruled(tmp_path):
     for units, hints, message in [
         (None, {}, "does not give its unit; give --unit"),
@@ -84,6 +173,14 @@ def test_odim(tmp_path, quantity, gain, offset, expected):
     assert_allclose(radar.grid.coordinates["y"].values, [-1000, -3000], atol=1e-3)
 
 
+def test_odim_takes_a_stored_nodata_but_no_second_scale(tmp_path):
+    for time in ("234500", "235000"):
+        write_odim(tmp_path / f"{time}.h5", np.array([[254, 10]], np.uint8), "RATE", time, gain=0.1)
+    assert_array_equal(everything(read_radar(tmp_path, nodata=254, pixel_km=2))[0], [[np.nan, 1]])
+    with pytest.raises(InputError, match="scale of its own"):
+        read_radar(tmp_path, gain=2)
+
+
 def test_odim_that_is_no_map_of_rain(tmp_path):
     for options, message in [({"kind": "PVOL"}, "polar"), ({"quantity": "VRAD"}, "--variable")]:
         write_odim(tmp_path / "a.h5", RAIN[0], **{"quantity": "DBZH"} | options)
@@ -95,6 +192,9 @@ def test_odim_that_is_no_map_of_rain(tmp_path):
     "names",
     [
         ["f8", "f9", "f11", "f12"],
+        ["t-4", "t-3", "t-1", "t-0"],
+        ["2350", "2355", "0005", "0010"],
+        ["20240501T2350+0200", "20240501T2155", "20240501T2305+01:00", "20240501T2210Z"],
         ["r_1250", "r_1255", "r_1305", "r_1310"],
         ["2024-05-01T23-50", "2024-05-01T23-55", "2024-05-02T00-05", "2024-05-02T00-10"],
         ["z_20240501_235002", "a_20240501_235458", "a_20240502_000503", "b_20240502_001001"],
@@ -210,6 +310,7 @@ def test_real_events_read_as_in_pysteps(
     values, _, metadata = io.get_method(importer, "importer")(radar.frames[20].name, **options)
     expected = np.ma.filled(utils.to_rainrate(values, metadata)[0], np.nan)
     assert_allclose(radar.read([20])[0], expected, rtol=1e-5, atol=0.03 * (importer == "fmi_pgm"))
+    assert all(np.nanmin(radar.read([step])) >= 0 for step in radar.frames)
     write_nowcast(tmp_path / "out.nc", radar.read([0]), radar)
     with xarray.open_dataset(tmp_path / "out.nc") as out:
         scale = 1000 if out.y.units == "km" and metadata["cartesian_unit"] == "m" else 1

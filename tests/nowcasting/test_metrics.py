@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from graphtraj.nowcasting import read_radar, simulate_rain
+from graphtraj.nowcasting import Radar, read_radar, simulate_rain
 from graphtraj.nowcasting.evaluation import evaluate_nowcaster
 from graphtraj.nowcasting.metrics import Scores
 
@@ -46,3 +46,14 @@ def test_the_protocol_and_the_shipped_weights(real_data, nowcaster):
     )
     assert persistence == approx([0.398, 0.132, 2.174], abs=5e-4)
     assert ours[0] > 0.513 and ours[1] > 0.283 and ours[2] < 1.71  # S-PROG's
+
+
+def test_outages_and_clutter_are_not_scored(nowcaster):
+    rain = simulate_rain(20, 64).read(range(20)) + 1
+    damaged, missing = rain.copy(), rain.copy()
+    damaged[7], damaged[6, 30, 30], damaged[10] = 0, 8000, np.nan
+    missing[7], missing[6, 30, 30], missing[10] = np.nan, np.nan, np.nan
+    found, expected = (
+        evaluate_nowcaster(nowcaster, Radar.from_array(r, 5, 1), 2) for r in (damaged, missing)
+    )
+    assert found == expected and found["cases"] == 2

@@ -58,9 +58,19 @@ def test_the_kernels_give_what_plain_torch_does(nowcaster):
 
 def test_no_rain_makes_none(nowcaster):
     assert not nowcaster.predict(np.zeros((6, 40, 50))).any()
-    assert np.isnan(nowcaster.predict(np.full((6, 40, 50), np.nan))).all()
+    with pytest.warns(UserWarning, match="has none either"):
+        assert np.isnan(nowcaster.predict(np.full((6, 40, 50), np.nan))).all()
 
 
+def test_an_outage_is_told_from_a_shower_that_ends(nowcaster):
+    widespread, shower = showers() + 1, blob(6, size=3)
+    widespread[4:], shower[4:] = 0, 0
+    with pytest.warns(UserWarning, match="0, 1 steps before"):
+        assert nowcaster.predict(widespread).mean() > 0.5
+    assert nowcaster.predict(shower).max() < 0.1
+
+
+@pytest.mark.filterwarnings("ignore:the last frame")
 @pytest.mark.parametrize("frame", [0, 3, 5])
 def test_a_blank_frame_is_a_missing_one_and_does_little_harm(nowcaster, frame):
     rain = blob(12)
@@ -128,6 +138,7 @@ def test_mistakes_are_named(nowcaster):
         ((rain[0],), r"shape \[T, H, W\]"),
         ((rain[:1],), "at least 2 frames"),
         ((rain - 32,), "not dBZ"),
+        ((rain + 2000,), "Check its unit"),
         ((gappy,), "two frames in a row"),
         ((rain, 0), "horizon"),
         ((rain, 2.5), "horizon"),

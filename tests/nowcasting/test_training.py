@@ -53,7 +53,9 @@ def test_training_learns_that_rain_grows():
         rain = simulate_rain(18, 128, seed).read(range(18))
         return Radar.from_array(rain * 1.2 ** np.arange(18.0)[:, None, None] / 4, 5, 1)
 
-    recipe = replace(QUICK, epochs=1, steps_per_epoch=40, crop=64, learning_rate=0.03, far=0)
+    recipe = replace(
+        QUICK, epochs=1, steps_per_epoch=40, crop=64, learning_rate=0.03, far=0, backwards=0
+    )
     trained = train_nowcaster([growing(0)], recipe=recipe, options={"hidden_channels": 4})
     ours, _, moved = evaluate_nowcaster(trained, growing(1))["methods"].values()
     assert ours["thresholds"]["1"]["csi"] > moved["thresholds"]["1"]["csi"] + 0.03

@@ -1,8 +1,8 @@
 """NumPy arrays and grey images, which say nothing of what they hold."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,11 +11,11 @@ from graphtraj.nowcasting.records import Frame, Grid
 from graphtraj.nowcasting.units import Hints, settle_unit
 from graphtraj.runtime.errors import InputError
 
+_GDAL_NODATA = 42113  # a tag of TIFF
+
 
 def _as_frame(name: str, stored: np.ndarray, hints: Hints) -> tuple[np.ndarray, Grid]:
-    values = np.where(stored == hints.nodata, np.nan, stored)
-    unit = settle_unit(name, replace(hints, nodata=None))
-    return unit(values * np.float64(hints.gain or 1) + hints.offset), Grid(stored.shape)
+    return settle_unit(name, hints)(stored), Grid(stored.shape)
 
 
 def _load(path: Path, hints: Hints) -> np.ndarray:
@@ -51,15 +51,25 @@ def _read_image(path: Path, hints: Hints) -> tuple[np.ndarray, Grid]:
     with Image.open(path) as image:
         if getattr(image, "n_frames", 1) > 1:
             raise InputError(f"{path} holds several images; save each frame as a file of its own")
+        # Pillow stretches a PGM's levels to 8 or 16 bits.
+        tile: Any = image.tile[0]
+        decoder, _, _, arguments = tile
+        full = 65535 if image.mode.startswith("I") else 255
+        scale = arguments[-1] / full if decoder.startswith("ppm") and image.mode != "F" else None
+        nodata = getattr(image, "tag_v2", {}).get(_GDAL_NODATA)
         if image.mode.startswith(("I", "F")):
-            return _as_frame(str(path), np.asarray(image), hints)
-        red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA")), 2, 0)
-    if ((alpha > 0) & ((red != green) | (red != blue))).any():
+            red = green = blue = np.asarray(image)
+            alpha = red != image.info.get("transparency")
+        else:
+            red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA")), 2, 0)
+    if red is not green and ((alpha > 0) & ((red != green) | (red != blue))).any():
         raise InputError(
             f"{path} is in colour, and only its legend says what the colours mean; "
             "use grey images, or the data that it was drawn from"
         )
-    return _as_frame(str(path), np.where(alpha > 0, red, np.nan), hints)
+    is_covered = (alpha > 0) & (True if nodata is None else red != float(nodata))
+    levels = red if scale is None else np.rint(red * scale)
+    return _as_frame(str(path), np.where(is_covered, levels, np.nan), hints)
 
 
 def image_frames(path: Path, hints: Hints) -> list[Frame]:

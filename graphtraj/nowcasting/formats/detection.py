@@ -39,12 +39,10 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is damaged, or is not what its name says ({cause})") from error
 
 
-def _in_container(path: Path, hints: Hints) -> list[Frame] | None:
+def _in_container(path: Path, hints: Hints) -> list[Frame]:
     h5py = import_extra("h5py", "radar")
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
-            if attributes(file).get("source") == OUR_MARK:
-                return None
             if "what" in file:
                 return odim_frames(path, hints)
             if "overview" in file and "image1" in file:
@@ -57,17 +55,29 @@ def _comment(path: Path) -> bytes:
         return image.info.get("comment", b"")
 
 
-def is_our_animation(path: Path) -> bool:
-    return _comment(path) == OUR_MARK.encode()
+def is_ours(path: Path) -> bool:
+    """Whether `graphtraj nowcast` wrote this animation or NetCDF file."""
+    if path.suffix.lower() == ".gif":
+        return _comment(path) == OUR_MARK.encode()
+    if not (h5py := import_extra("h5py", "radar")).is_hdf5(path):
+        return False
+    with _reading(path), h5py.File(path) as file:
+        return attributes(file).get("source") == OUR_MARK
 
 
-def _in_image(path: Path, hints: Hints) -> list[Frame] | None:
+def holds_other_data(path: Path) -> bool:
+    """Whether writing a nowcast to `path` would destroy a NetCDF file or a GIF that is none."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4).startswith((b"CDF", b"\x89HDF", b"GIF")) and not is_ours(path)
+
+
+def _in_image(path: Path, hints: Hints) -> list[Frame]:
     importer, suffix = None, path.suffix.lower()
     if suffix in (".pgm", ".gz"):
         importer = national.fmi_importer(path)
     elif suffix == ".gif":
-        if is_our_animation(path):
-            return None
         importer = national.meteoswiss_importer(_comment(path))
     return (
         national.national_frames(path, importer, hints) if importer else image_frames(path, hints)
@@ -77,11 +87,11 @@ def _in_image(path: Path, hints: Hints) -> list[Frame] | None:
 def frames_in(path: Path, hints: Hints) -> list[Frame] | None:
     """None for a file that `graphtraj nowcast` wrote."""
     name = path.name.lower()
+    if hints.importer is None and name.endswith((".nc", ".nc4", ".gif")) and is_ours(path):
+        return None
     with _reading(path):
         if hints.importer is not None:
-            frames: Any = national.national_frames(
-                path, national.Importer(hints.importer, {}), hints
-            )
+            frames = national.national_frames(path, national.Importer(hints.importer, {}), hints)
         elif name.endswith(_ARRAYS):
             frames = array_frames(path, hints)
         elif name.endswith(_CONTAINERS):
@@ -98,4 +108,4 @@ def frames_in(path: Path, hints: Hints) -> list[Frame] | None:
         with _reading(path):
             return frame.read()
 
-    return frames and [replace(frame, read=partial(read, frame)) for frame in frames]
+    return [replace(frame, read=partial(read, frame)) for frame in frames]

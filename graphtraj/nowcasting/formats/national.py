@@ -92,7 +92,12 @@ def national_frames(path: Path, importer: Importer, hints: Hints) -> list[Frame]
         if metadata.get("transform") is not None and stated != "dBZ":
             raise InputError(f"{path}: its rain is transformed by {metadata['transform']}")
         unit = settle_unit(
-            str(path), hints, stated, metadata.get("accutime"), zr if all(zr) else None
+            str(path),
+            hints,
+            stated,
+            metadata.get("accutime"),
+            zr if all(zr) else None,
+            is_scaled=True,
         )
         return unit(values), _grid(values.shape, metadata)
 

@@ -1,29 +1,39 @@
 """CF NetCDF, with one frame or many."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from graphtraj.nowcasting.formats import cf_time
 from graphtraj.nowcasting.projections import pixel_size
 from graphtraj.nowcasting.records import Frame, Grid, Variable
-from graphtraj.nowcasting.units import Hints, is_known, settle_unit
+from graphtraj.nowcasting.units import Hints, Unit, kind_of_unit, settle_unit
 from graphtraj.runtime.errors import InputError, import_extra
 
-_RAIN_WORDS = "precip", "rain", "reflectivity"
-_NOT_VALID_TIMES = "start", "begin", "reference", "creat"
+_RAIN = re.compile(r"(?<![a-z])(precip|rain|prcp)")
+_ABOUT_RAIN = re.compile(r"(?<![a-z])(err|uncert|quality|type|flag|prob|std)")
+_POSITION = re.compile(r"degrees?_?(north|east|n|e)?", re.IGNORECASE)
 
 
-def _open(path: Path) -> Any:
+def _open(path: Path, **options: Any) -> Any:
     import_extra("netCDF4", "radar")
-    options = {
-        "engine": "netcdf4",
-        "decode_timedelta": False,
-        "decode_coords": True,
-        "cache": False,
-    }
-    return import_extra("xarray", "radar").open_dataset(path, **options)
+    options |= {"decode_times": False, "decode_timedelta": False, "cache": False}
+    return import_extra("xarray", "radar").open_dataset(path, engine="netcdf4", **options)
+
+
+def _rank(field: Any) -> int:
+    """Rain rates come first, then amounts, then echoes, then all that may be something else."""
+    attrs, units = field.attrs, str(field.attrs.get("units", ""))
+    names = f"{field.name} {attrs.get('standard_name')} {attrs.get('long_name')}".lower()
+    kind, is_rain = kind_of_unit(units), bool(_RAIN.search(names))
+    if _ABOUT_RAIN.search(names):
+        return 5
+    if kind == "rate" and (is_rain or units.lower().startswith(("mm", "kg"))):  # not wind
+        return 0
+    return 1 if kind == "amount" and is_rain else 2 if kind == "echo" else 3 if is_rain else 4
 
 
 def _choose_rain(path: Path, dataset: Any, hints: Hints) -> Any:
@@ -32,54 +42,17 @@ def _choose_rain(path: Path, dataset: Any, hints: Hints) -> Any:
         for field in dataset.data_vars.values()
         if field.ndim >= 2 and field.dtype.kind in "iuf" and not _is_about_grid(dataset, field)
     ]
-    chosen = [field for field in fields if hints.variable in (None, field.name)]
-    for is_likely in (_is_named_rain, lambda field: is_known(str(field.attrs.get("units", "")))):
-        chosen = [field for field in chosen if is_likely(field)] or chosen
+    named = [field for field in fields if hints.variable in (None, field.name)]
+    chosen = [field for field in named if _rank(field) == min(map(_rank, named))]
     if len(chosen) != 1:
         names = ", ".join(str(field.name) for field in fields) or "no field"
         raise InputError(f"{path} holds {names}; choose the rain with --variable")
     return chosen[0]
 
 
-def _is_named_rain(field: Any) -> bool:
-    names = field.name, field.attrs.get("standard_name"), field.attrs.get("long_name")
-    return any(word in str(names).lower() for word in _RAIN_WORDS)
-
-
 def _is_about_grid(dataset: Any, field: Any) -> bool:
     bounds = (other.attrs.get("bounds") for other in dataset.variables.values())
-    return field.name in bounds or str(field.attrs.get("units", "")).startswith("degree")
-
-
-def _times(path: Path, dataset: Any, rain: Any) -> Any:
-    """The variable with the frames' times, if there is one."""
-    times = [dataset[name] for name, found in dataset.variables.items() if found.dtype.kind == "M"]
-    times = [
-        time for time in times if time.ndim <= 1 and (time.size == 1 or time.dims[0] in rain.dims)
-    ]
-    for is_likely in (
-        lambda time: time.size > 1,
-        lambda time: not any(word in str(time.name).lower() for word in _NOT_VALID_TIMES),
-        lambda time: time.attrs.get("standard_name") == "time",
-        lambda time: time.name in ("time", "valid_time"),
-    ):
-        times = [time for time in times if is_likely(time)] or times
-    if times and np.isnat(times[0].values).any():
-        raise InputError(f"{path}: a value of {times[0].name} is missing")
-    return times[0] if times else None
-
-
-def _periods(dataset: Any, time: Any) -> np.ndarray | None:
-    """The minutes that each frame accumulates."""
-    if time is None:
-        return None
-    if (bounds := time.attrs.get("bounds")) in dataset.variables:
-        start, end = dataset[bounds].values.reshape(-1, 2).T
-    elif "start_time" in dataset.variables and dataset["start_time"].dtype.kind == "M":
-        start, end = dataset["start_time"].values.ravel(), time.values.ravel()
-    else:
-        return None
-    return (end - start) / np.timedelta64(1, "m") if start.shape == end.shape else None
+    return field.name in bounds or bool(_POSITION.fullmatch(str(field.attrs.get("units", ""))))
 
 
 def _grid(dataset: Any, frame: Any) -> Grid:
@@ -95,41 +68,73 @@ def _grid(dataset: Any, frame: Any) -> Grid:
     }
     has_axes = all(dim in coordinates for dim in frame.dims)
     pixel_km = pixel_size(*(coordinates[dim] for dim in frame.dims)) if has_axes else None
-    mapping = dataset.variables.get(frame.attrs.get("grid_mapping"))
+    mapping = dataset.variables.get(str(frame.attrs.get("grid_mapping")).partition(":")[0])
     attributes = {} if mapping is None else dict(mapping.attrs)
     return Grid(frame.shape, pixel_km, frame.dims, coordinates, attributes)
 
 
+def _is_invalid(stored: Any, values: np.ndarray) -> np.ndarray:
+    """What xarray leaves unmasked: NetCDF's default fill, and all beyond the valid range."""
+    attrs, raw = stored.attrs, stored.values
+    is_invalid = np.zeros(raw.shape, bool)
+    if "_FillValue" not in attrs:
+        is_invalid |= raw == import_extra("netCDF4", "radar").default_fillvals[raw.dtype.str[1:]]
+    least, most = attrs.get("valid_range", (attrs.get("valid_min"), attrs.get("valid_max")))
+    for limit, is_beyond in ((least, np.less), (most, np.greater)):
+        if limit is not None and not isinstance(limit, str) and "_Unsigned" not in attrs:
+            # CF has limits as stored, but fractional ones for integers can only be as unpacked.
+            is_unpacked = np.asarray(limit).dtype.kind == "f" and raw.dtype.kind != "f"
+            is_invalid |= is_beyond(values if is_unpacked else raw, limit)
+    return is_invalid
+
+
+def _read(path: Path, name: str, place: dict[str, int], unit: Unit) -> tuple[np.ndarray, Grid]:
+    with _open(path, mask_and_scale=False, decode_coords=False) as raw:
+        stored = raw[name].isel(place).load()
+        options = {"decode_times": False, "decode_timedelta": False}
+        dataset = import_extra("xarray", "radar").decode_cf(raw, **options)
+        frame = dataset[name].isel(place).load()
+        values = np.where(_is_invalid(stored, frame.values), np.nan, frame.values)
+        return unit(values, stored.values), _grid(dataset, frame)
+
+
+def _check_even(path: Path, axis: Any) -> None:
+    """Times that cannot be read as dates must at least hide no gap."""
+    steps = np.diff(axis.values) if axis.dtype.kind in "iuf" else np.zeros(axis.size - 1)
+    if len(steps) and not (steps.min() > 0 and steps.max() < 1.25 * steps.min()):
+        raise InputError(
+            f"{path}: {axis.name} cannot be read as dates, and does not rise in even steps; "
+            "give it units such as 'minutes since 2024-05-01 12:00'"
+        )
+
+
 def netcdf_frames(path: Path, hints: Hints) -> list[Frame]:
-    """The field whose name or unit is that of rain. Its two dimensions keep their order."""
+    """The field whose name and unit are those of rain. Its two dimensions keep their order."""
     with _open(path) as dataset:
         rain = _choose_rain(path, dataset, hints)
-        time, name, stated = _times(path, dataset, rain), rain.name, rain.attrs.get("units")
+        time, stated = cf_time.valid_time(dataset, rain), rain.attrs.get("units")
         along = [dim for dim in rain.dims if time is not None and dim in time.dims]
         along = along or [dim for dim in rain.dims if str(dim).lower() in ("t", "time")]
         space = [dim for dim in rain.dims if dim not in along]
         extra = [dim for dim in space if rain.sizes[dim] == 1][: len(space) - 2]
         if len(space) - len(extra) != 2:
             raise InputError(
-                f"{path}: {name} has the dimensions {', '.join(map(str, rain.dims))}, "
+                f"{path}: {rain.name} has the dimensions {', '.join(map(str, rain.dims))}, "
                 "but must have two in space, and may have one in time"
             )
-        count, periods = rain.sizes[along[0]] if along else 1, _periods(dataset, time)
-        times = (
-            time.values.astype("M8[s]").ravel() if time is not None and time.size == count else None
-        )
-
-    def read(index: int, unit: Any) -> tuple[np.ndarray, Grid]:
-        with _open(path) as dataset:
-            frame = dataset[name].isel(dict.fromkeys(extra, 0) | dict.fromkeys(along, index))
-            return unit(frame.values), _grid(dataset, frame)
+        count, times, periods = rain.sizes[along[0]] if along else 1, None, None
+        if time is not None and time.size == count:
+            times, periods = cf_time.decode(time.values, time.attrs), cf_time.periods(dataset, time)
+        elif along:
+            _check_even(path, dataset[along[0]])
+        is_scaled = bool({"scale_factor", "add_offset"} & rain.encoding.keys())
 
     frames = []
     for index in range(count):
         label = f"{path}, frame {index}" if count > 1 else str(path)
-        minutes = None if periods is None or len(periods) != count else float(periods[index])
-        unit = settle_unit(label, hints, stated and str(stated), minutes)
-        frames.append(
-            Frame(label, partial(read, index, unit), None if times is None else times[index])
-        )
+        minutes = None if periods is None else float(periods[index])
+        unit = settle_unit(label, hints, stated and str(stated), minutes, is_scaled=is_scaled)
+        place = dict.fromkeys(extra, 0) | dict.fromkeys(along, index)
+        read = partial(_read, path, rain.name, place, unit)
+        frames.append(Frame(label, read, None if times is None else times[index]))
     return frames

@@ -37,11 +37,13 @@ def _grid(shape: tuple[int, ...], where: dict[str, Any]) -> Grid:
     if not projection or corner is None:
         return Grid(shape, (where["xscale"] * where["yscale"]) ** 0.5 / 1000)
     x, y = project(projection, where[f"{corner}_lon"], where[f"{corner}_lat"])
+    unit = "km" if "+units=km" in projection else "m"
+    steps = steps if unit == "m" else (steps[0] / 1000, steps[1] / 1000)
     y -= steps[1] * shape[0] * (corner == "LL")
     if any(name in projection for name in ("longlat", "latlong", "lonlat", "latlon")):
         steps = (where["UR_lon"] - x) / shape[1], (where["LL_lat"] - y) / shape[0]
         return projected_grid(shape, projection, (x, y), steps, "degrees")
-    return projected_grid(shape, projection, (x, y), steps, "m")
+    return projected_grid(shape, projection, (x, y), steps, unit)
 
 
 def odim_frames(path: Path, hints: Hints) -> list[Frame]:
@@ -78,7 +80,9 @@ def odim_frames(path: Path, hints: Hints) -> list[Frame]:
     if {"startdate", "starttime", "enddate", "endtime"} <= what.keys():
         minutes = float((_time(what, "end") - _time(what, "start")) / np.timedelta64(1, "m"))
     zr = (how["zr_a"], how["zr_b"]) if {"zr_a", "zr_b"} <= how.keys() else None
-    unit = settle_unit(str(path), hints, _UNITS.get(what.get("quantity", "")), minutes, zr)
+    unit = settle_unit(
+        str(path), hints, _UNITS.get(what.get("quantity", "")), minutes, zr, is_scaled=True
+    )
 
     def read() -> tuple[np.ndarray, Grid]:
         with h5py.File(path) as file:
@@ -86,6 +90,6 @@ def odim_frames(path: Path, hints: Hints) -> list[Frame]:
         values = stored * np.float64(what.get("gain", 1)) + what.get("offset", 0)
         values[stored == what.get("undetect")] = 0
         values[stored == what.get("nodata")] = np.nan
-        return unit(values), _grid(stored.shape, where)
+        return unit(values, stored), _grid(stored.shape, where)
 
     return [Frame(str(path), read, _time(root))]

@@ -1,0 +1,74 @@
+"""The times of a NetCDF file, and the periods that its frames accumulate."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from graphtraj.runtime.errors import import_extra
+
+_NOT_VALID_TIMES = "start", "begin", "reference", "creat"
+
+
+def decode(values: np.ndarray, attrs: dict[str, Any]) -> np.ndarray | None:
+    """To the nearest second, as a flat array. None if they are no dates that can be read."""
+    units, values = str(attrs.get("units", "")), values.ravel()
+    try:
+        if values.dtype.kind in "OSU":
+            texts = values.astype(str)
+            dates = [datetime.fromisoformat(text) for text in texts]
+            dates = [d.replace(tzinfo=None) - (d.utcoffset() or timedelta()) for d in dates]
+        elif units.startswith("day as %Y%m%d"):  # CDO's
+            days = (divmod(float(value), 1) for value in values)
+            dates = [
+                datetime.strptime(f"{day:.0f}", "%Y%m%d") + timedelta(part) for day, part in days
+            ]
+        elif " since " in units and np.isfinite(values).all():
+            if units.startswith("nano"):  # xarray's
+                values, units = values // 1000, units.replace("nano", "micro")
+            calendar = attrs.get("calendar", "standard")
+            dates = import_extra("cftime", "radar").num2date(values, units, calendar)
+        else:
+            return None
+        exact = np.array([date.isoformat() for date in dates], "M8[us]")
+    except (ValueError, OverflowError):
+        return None
+    return (exact + np.timedelta64(500, "ms")).astype("M8[s]")
+
+
+def valid_time(dataset: Any, rain: Any) -> Any:
+    """The variable with the frames' times, if there is one."""
+
+    def is_valid_time(time: Any) -> bool:
+        names = f"{time.name} {time.attrs.get('standard_name')}".lower()
+        return not any(word in names for word in _NOT_VALID_TIMES)
+
+    times = [
+        time
+        for time in (dataset[name] for name in dataset.variables)
+        if time.ndim <= 1
+        and (time.size == 1 or time.dims[0] in rain.dims)
+        and decode(time.values, time.attrs) is not None
+    ]
+    for is_likely in (
+        lambda time: time.size > 1,
+        is_valid_time,
+        lambda time: time.name == "valid_time",
+        lambda time: time.attrs.get("standard_name") == "time",
+        lambda time: time.name == "time",
+    ):
+        times = [time for time in times if is_likely(time)] or times
+    return times[0] if times else None
+
+
+def periods(dataset: Any, time: Any) -> np.ndarray | None:
+    """In minutes, from the bounds of `time` or from a `start_time`."""
+    start, end = None, decode(time.values, time.attrs)
+    if (bounds := dataset.variables.get(time.attrs.get("bounds"))) is not None:
+        both = decode(bounds.values, time.attrs | bounds.attrs)
+        start, end = (None, None) if both is None else both.reshape(-1, 2).T
+    elif (first := dataset.variables.get("start_time")) is not None:
+        start = decode(first.values, first.attrs)
+    if start is None or end is None or not len(start) == len(end) == time.size:
+        return None
+    return (end - start) / np.timedelta64(1, "m")
