@@ -51,6 +51,8 @@ class GridConv(MessagePassing):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr=aggr, **kwargs)
+        if in_channels < 1:
+            raise ValueError(f"in_channels must be given and above 0, not {in_channels}")
         self.in_channels, self.out_channels = in_channels, out_channels
         self.kernel_size, self.num_types = kernel_size, (2 * stencil_radius(kernel_size) + 1) ** 2
         self.weight = Parameter(torch.empty(self.num_types, in_channels, out_channels))

@@ -56,6 +56,8 @@ class STLSTMCell(Cell):
     ) -> None:
         if form not in ("official", "compact"):
             raise ValueError(f"form must be 'official' or 'compact', not {form!r}")
+        if in_channels < 1:
+            raise ValueError(f"in_channels must be given and above 0, not {in_channels}")
         hidden, is_compact = hidden_channels, form == "compact"
         memory = hidden if memory_channels is None else memory_channels
         conv: Any = partial(GridConv, kernel_size=kernel_size, **kwargs)

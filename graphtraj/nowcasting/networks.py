@@ -13,7 +13,7 @@ from graphtraj.ops.reference import sampled
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.settings import build
 
-_SMALL = {"hidden_channels": [32, 32], "kernel_size": 3}
+_SMALL = {"hidden_channels": [32, 32], "kernel_size": 3, "patch_size": 8}
 
 # Each model's class, and its arguments. Model files store them, so they may change.
 MODELS: dict[str, tuple[type[Module], dict[str, Any]]] = {

@@ -52,7 +52,7 @@ class Nowcaster:
         self, rain: Any, horizon: int = HORIZON, step_minutes: float = 5, pixel_km: float = 1.0
     ) -> np.ndarray:
         """The `horizon` frames after the last one, in mm/h, as float32 [horizon, H, W]. They are
-        NaN where no input frame had coverage.
+        NaN where neither of the last two frames had coverage.
 
         Args:
             rain: mm/h, [T, H, W], oldest first, with NaN where there is no coverage. A missing
@@ -64,23 +64,21 @@ class Nowcaster:
         frames = as_context(rain)
         check_request(frames.shape[1:], horizon, step_minutes, pixel_km)
         is_usable, factor = usable_frames(frames), pooling_factor(pixel_km)
-        out = np.zeros((horizon, *frames.shape[1:]), np.float32)
-        is_covered = np.zeros(frames.shape[1:], bool)
-        for frame in itertools.compress(frames, is_usable):
-            is_covered |= np.isfinite(frame)
-        if is_usable.any():
-            late = int(is_usable[::-1].argmax())  # steps since the last observation
-            scales = float(step_minutes), factor * float(pixel_km)
-            minutes = (horizon + late) * scales[0]
-            axes = (spans(size, factor, minutes, scales[1]) for size in frames.shape[1:])
-            with torch.inference_mode():
-                for tile in itertools.product(*axes):
-                    past = self._read(frames, is_usable[: len(frames) - late], tile, factor)
-                    planned = plan(
-                        self.network, past, horizon + late, *past.new_tensor(scales)[:, None]
-                    )
-                    _write(torch.from_numpy(out), planned, tile, factor)
-        out += np.where(is_covered, np.float32(0), np.float32(np.nan))
+        # Older frames say how the rain moves and changes, but no longer where it is.
+        is_covered = np.isfinite(frames[np.flatnonzero(is_usable)[-2:]]).any(0)
+        out = np.empty((horizon, *frames.shape[1:]), np.float32)
+        out[:] = np.where(is_covered, np.float32(0), np.float32(np.nan))
+        if not is_usable.any():
+            return out
+
+        late = int(is_usable[::-1].argmax())  # steps since the last observation
+        leads, minutes, km = int(horizon) + late, float(step_minutes), factor * float(pixel_km)
+        axes = (spans(size, factor, leads * minutes, km) for size in frames.shape[1:])
+        with torch.inference_mode():
+            for tile in itertools.product(*axes):
+                past = self._read(frames, is_usable[: len(frames) - late], tile, factor)
+                planned = plan(self.network, past, leads, *past.new_tensor([[minutes], [km]]))
+                _write(torch.from_numpy(out), planned, tile, factor)
         return out
 
     def _read(

@@ -55,9 +55,9 @@ class Recipe:
 DEFAULT = Recipe()
 # A plain model is not told the step or the pixel size, and so sees each series as it is.
 PLAIN = Recipe(
-    steps_per_epoch=500,
+    steps_per_epoch=800,
     batch_size=2,
-    crop=96,
+    crop=160,
     longer_steps=0,
     coarser=0,
     enlarged=0,

@@ -11,10 +11,19 @@ from graphtraj.models.rain_features import HEAVIEST
 from graphtraj.nowcasting.units import Hints, settle_unit
 from graphtraj.runtime.errors import InputError
 
-_LATE = 0.1  # of a step: a scan that ends some seconds late still counts for its minute
 CONTEXT, HORIZON = 6, 12  # frames in and out
 WET = 0.3  # mm/h
 JITTER = 0.25  # of a step: how far a frame may be from its time
+_LATE = 0.1  # of a step: a scan that ends some seconds late still counts for its minute
+_MOST_PIXELS = 1 << 27
+
+
+def check_size(name: object, height: int, width: int) -> None:
+    """Before a frame is read: a small file can unpack to more than the memory holds."""
+    if not 0 < height * width <= _MOST_PIXELS:
+        raise InputError(
+            f"{name} has {height} x {width} pixels; a frame may have 1 to {_MOST_PIXELS:,}"
+        )
 
 
 @dataclass(frozen=True)

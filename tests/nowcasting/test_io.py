@@ -1,6 +1,7 @@
 import gzip
 import shutil
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray
@@ -261,10 +262,20 @@ def test_sequences_that_do_not_fit_together(tmp_path):
         read_radar(tmp_path)
 
 
+def test_a_vast_grid_is_refused_unread(tmp_path):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        dims = [file.createDimension(name, 10**6) for name in "yx"]
+        file.createVariable("rain", "f4", dims, zlib=True).units = "mm/h"
+    with pytest.raises(InputError, match="1000000 x 1000000 pixels"):
+        read_radar(tmp_path)
+
+
 def test_each_folder_is_an_event(tmp_path):
     for name in ("one", "two"):
         write_series(tmp_path / name / "a.nc", RAIN)
-    assert [len(radar.frames) for radar in read_events(tmp_path)] == [4, 4]
+    write_series(tmp_path / "stray" / "a.nc", RAIN[:1])
+    with pytest.warns(UserWarning, match="stray has only one frame"):
+        assert [len(radar.frames) for radar in read_events(tmp_path)] == [4, 4]
 
 
 def test_a_nowcast_is_written_on_its_input_s_grid(tmp_path):

@@ -92,6 +92,8 @@ def test_no_coverage_stays_apart_from_no_rain_and_clutter_stays_small(nowcaster)
     assert_array_equal(np.isfinite(forecast), np.broadcast_to(np.isfinite(rain[0]), forecast.shape))
     assert np.nanmax(abs(forecast - clean)) < 1 and np.nanmin(forecast) == 0
     assert_array_equal(nowcaster.predict(np.ma.masked_invalid(rain)), forecast)
+    rain[4:, 100:] = np.nan  # a radar that has dropped out
+    assert np.isnan(nowcaster.predict(rain)[:, 100:]).all()
 
 
 @pytest.mark.parametrize("shape", [(2, 1, 1), (3, 37, 5), (9, 45, 71)])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from graphtraj.nowcasting.records import Frame, Grid
+from graphtraj.nowcasting.records import Frame, Grid, check_size
 from graphtraj.nowcasting.units import Hints, settle_unit
 from graphtraj.runtime.errors import InputError
 
@@ -32,6 +32,7 @@ def _load(path: Path, hints: Hints) -> np.ndarray:
             f"{path} must hold numbers as [H, W] or [T, H, W], "
             f"not {stored.dtype} as {list(stored.shape)}"
         )
+    check_size(path, *stored.shape[-2:])
     return stored.reshape(-1, *stored.shape[-2:]) if stored.ndim == 2 else stored
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphtraj.nowcasting.formats import cf_time
 from graphtraj.nowcasting.projections import pixel_size
-from graphtraj.nowcasting.records import Frame, Grid, Variable
+from graphtraj.nowcasting.records import Frame, Grid, Variable, check_size
 from graphtraj.nowcasting.units import Hints, Unit, kind_of_unit, settle_unit
 from graphtraj.runtime.errors import InputError, import_extra
 
@@ -122,6 +122,7 @@ def netcdf_frames(path: Path, hints: Hints) -> list[Frame]:
                 f"{path}: {rain.name} has the dimensions {', '.join(map(str, rain.dims))}, "
                 "but must have two in space, and may have one in time"
             )
+        check_size(path, *(rain.sizes[dim] for dim in space if dim not in extra))
         count, times, periods = rain.sizes[along[0]] if along else 1, None, None
         if time is not None and time.size == count:
             times, periods = cf_time.decode(time.values, time.attrs), cf_time.periods(dataset, time)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphtraj.nowcasting.projections import project, projected_grid
-from graphtraj.nowcasting.records import Frame, Grid
+from graphtraj.nowcasting.records import Frame, Grid, check_size
 from graphtraj.nowcasting.units import Hints, settle_unit
 from graphtraj.runtime.errors import InputError, import_extra
 
@@ -86,6 +86,7 @@ def odim_frames(path: Path, hints: Hints) -> list[Frame]:
 
     def read() -> tuple[np.ndarray, Grid]:
         with h5py.File(path) as file:
+            check_size(path, *file[names[0]]["data"].shape)
             stored = file[names[0]]["data"][...]
         values = stored * np.float64(what.get("gain", 1)) + what.get("offset", 0)
         values[stored == what.get("undetect")] = 0
