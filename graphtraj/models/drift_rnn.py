@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import Linear, Module
-from torch.nn.functional import gelu, softplus
+from torch.nn.functional import avg_pool2d, gelu, softplus
 
 from graphtraj import ops
 from graphtraj.graphs import GridGraph, MemoryFlow, upstream_edges
-from graphtraj.models.fields import CELL, shifted, trajectories
+from graphtraj.models.fields import CELL, shifted, smooth, trajectories
 from graphtraj.models.rain_features import FEATURES, LEVELS, SURROUNDINGS, Observed, observe
 from graphtraj.nn import RecurrentStack, STLSTMCell
 
@@ -18,6 +18,11 @@ _STEERING = 4  # other velocities that a cell may lean to, standing still among 
 _CONDITIONS = 10
 _STEPS, _PIXELS = (4.0, 20.0), (0.8, 4.0)  # minutes and km that the network can tell apart
 _LONGEST_LEAD = 240.0  # minutes, likewise
+
+# Of the calibration.
+_REACH = 6.0  # cells
+_LIGHT = 2.0  # (mm/h)^2; a mean square well below this has no peaks to restore
+_LEAST_GAIN, _MOST_GAIN = 1.03, 1.44  # on the square root of mm/h
 
 
 class Plan(NamedTuple):
@@ -44,10 +49,14 @@ class DriftRNN(Module):
     Args:
         hidden_channels: Of each layer.
         num_layers: Of `STLSTMCell`s.
+        calibrate: Whether, outside training, heavy rain is kept from fading over a whole region.
     """
 
-    def __init__(self, hidden_channels: int = 16, num_layers: int = 2) -> None:
+    def __init__(
+        self, hidden_channels: int = 16, num_layers: int = 2, calibrate: bool = True
+    ) -> None:
         super().__init__()
+        self.calibrate = calibrate
         self.embed = Linear(FEATURES + _CONDITIONS, hidden_channels)
         cells = [
             STLSTMCell(hidden_channels, hidden_channels, 3, form="compact")
@@ -88,13 +97,34 @@ class DriftRNN(Module):
             if lead > 0:
                 out = self.head(torch.cat([h, x], dim=2)).mT.unflatten(2, frame.shape[2:])
                 cells.append(_decode(out, minutes, paths[:, :, lead - 1], frame, seen))
-        return Plan(seen.pyramid, torch.stack([lead.movedim(1, 3) for lead in cells], dim=1))
+        plan = Plan(seen.pyramid, torch.stack([lead.movedim(1, 3) for lead in cells], dim=1))
+        return _calibrated(plan) if self.calibrate and not self.training else plan
 
     @staticmethod
     def render(plan: Plan, rows: Tensor, columns: Tensor) -> Tensor:
         """The square root of mm/h at any rows and columns of the frames, below 0 where it is
         dry: [B, horizon, len(rows), len(columns)]."""
         return ops.warp_mix(*plan, rows + CELL, columns + CELL)  # past the margin
+
+
+def _calibrated(plan: Plan) -> Plan:
+    """Raises the rain until, within about 50 pixels, its mean square is that of the moved frame.
+
+    How fast heavy rain fades is what the network carries over worst from a few storms to a new
+    one. It still says where in that reach the rain grows and decays.
+    """
+    pyramid, cells = plan
+    displacement, mix = cells[..., :2], cells[..., 2:]
+    places = [torch.arange(1.5, size, 4).to(cells) for size in pyramid.shape[1:3]]
+
+    def mean_square(mix: Tensor) -> Tensor:
+        roots = ops.warp_mix(pyramid, torch.cat([displacement, mix], dim=4), *places).relu()
+        return smooth(avg_pool2d(roots.square().square(), CELL // 4), _REACH) + _LIGHT
+
+    unchanged = mix.new_tensor([0, *[1] * _BANDS, 0, 0, 1]).expand_as(mix)
+    gain = _LEAST_GAIN * (mean_square(unchanged) / mean_square(mix)) ** 0.25
+    gain = gain.clamp(_LEAST_GAIN, _MOST_GAIN).unsqueeze(4)
+    return Plan(pyramid, torch.cat([displacement, gain * mix], dim=4))
 
 
 def _conditions(seen: Observed, step_minutes: Tensor, pixel_km: Tensor) -> Tensor:

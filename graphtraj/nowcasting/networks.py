@@ -17,7 +17,7 @@ _SMALL = {"hidden_channels": [32, 32], "kernel_size": 3, "patch_size": 8}
 
 # Each model's class, and its arguments. Model files store them, so they may change.
 MODELS: dict[str, tuple[type[Module], dict[str, Any]]] = {
-    "default": (DriftRNN, {"hidden_channels": 16, "num_layers": 2}),
+    "default": (DriftRNN, {"hidden_channels": 16, "num_layers": 2, "calibrate": True}),
     "predrnn": (PredRNN, _SMALL),
     "predrnn-v2": (PredRNN, _SMALL | {"decoupling": True}),
     "predrnn++": (PredRNN, _SMALL | {"cell": "causal"}),
