@@ -34,6 +34,7 @@ def _nowcast(out: Path, seed: int) -> None:
     animate_nowcast(out / "rain.gif", past, forecast, radar, 5)
     print(f"Simulated drifting showers, and drew a nowcast in {out / 'rain.png'} and rain.gif.")
     print_nowcast_scores({radar.name: evaluate_nowcaster(nowcaster, radar)})
+    print("The model has seen only real rain.")
 
 
 def _forecast(out: Path, seed: int) -> None:

@@ -64,9 +64,9 @@ def arrange(files: dict[Path, list[Frame]], hints: Hints) -> tuple[dict[int, Fra
     else:
         raise InputError(f"{next(iter(files))} and the other files hold sequences; give only one")
     if hints.start is not None:
-        second = np.timedelta64(1, "s")
+        start, second = np.datetime64(hints.start, "s"), np.timedelta64(1, "s")
         steps = {
-            step: replace(frame, time=hints.start + round(60 * step * hints.step_minutes) * second)
+            step: replace(frame, time=start + round(60 * step * hints.step_minutes) * second)
             for step, frame in steps.items()
         }
     return steps, hints.step_minutes

@@ -37,7 +37,7 @@ class Hints:
     """a and b of Z = a R^b. By default the file's, or else Marshall and Palmer's."""
     step_minutes: float | None = None
     pixel_km: float | None = None
-    start: np.datetime64 | None = None
+    start: np.datetime64 | str | None = None
     """The first frame's time, in UTC."""
     time_format: str | None = None
     """Of the time in the files' paths, as for `strptime`."""

@@ -69,7 +69,7 @@ def test_the_forecasting_table_is_made_once(real_data, tmp_path, capsys):
 def test_the_nowcast_benchmark(tmp_path, capsys):
     write_series(tmp_path / "event" / "rain.nc", simulate_rain(18, 128).read(range(18)))
     nowcast.main(f"{tmp_path}/event --rounds 1 --threads 1 --out {tmp_path}".split())
-    skill = json.loads((tmp_path / "nowcast-skill.json").read_text())["event"]
+    skill = json.loads((tmp_path / "nowcast-skill.json").read_text())["rain.nc"]
     assert skill["pysteps sprog"]["rmse"] < skill["persistence"]["rmse"]
     assert "S-PROG" in (printed := capsys.readouterr().out) and " GB" in printed
 

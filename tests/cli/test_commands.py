@@ -49,8 +49,9 @@ def test_demo(run):
         assert imread(f"graphtraj-demo/{name}.png").std() > 0.05
 
 
-def test_demo_without_the_scorer(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "trackeval", None)
+def test_demo_without_extras(run, monkeypatch):
+    for module in ("trackeval", "xarray", "netCDF4", "h5py", "pyproj", "pysteps"):
+        monkeypatch.setitem(sys.modules, module, None)
     assert "pip install '.[scores]'" in run("demo")
 
 

@@ -231,7 +231,7 @@ def test_images(tmp_path, mode):
 def test_arrays(tmp_path):
     np.save(tmp_path / "a.npy", np.asfortranarray(RAIN.astype(">f4")))
     np.savez(tmp_path / "b.npz", rain=RAIN, other=RAIN[0])
-    radar = read_radar(tmp_path / "a.npy", **PLAIN, start=START)
+    radar = read_radar(tmp_path / "a.npy", **PLAIN, start="2024-05-01T23:45")
     assert_array_equal(everything(radar), RAIN)
     assert radar.frames[3].time == times(4)[3]
     assert_array_equal(everything(read_radar(tmp_path / "b.npz", **PLAIN, variable="rain")), RAIN)
