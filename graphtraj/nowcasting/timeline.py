@@ -64,7 +64,7 @@ def arrange(files: dict[Path, list[Frame]], hints: Hints) -> tuple[dict[int, Fra
     else:
         raise InputError(f"{next(iter(files))} and the other files hold sequences; give only one")
     if hints.start is not None:
-        start, second = np.datetime64(hints.start, "s"), np.timedelta64(1, "s")
+        start, second = np.datetime64(str(hints.start), "s"), np.timedelta64(1, "s")
         steps = {
             step: replace(frame, time=start + round(60 * step * hints.step_minutes) * second)
             for step, frame in steps.items()
