@@ -79,6 +79,7 @@ class DriftRNN(Module):
         paths = trajectories(torch.cat(seen.motion), horizon).unflatten(0, (len(seen.motion), -1))
         ahead = [shifted(seen.features[:, -1], path / CELL, "zeros") for path in paths[0].unbind(1)]
         conditions = _conditions(seen, step_minutes, pixel_km)
+        lasting = seen.features[:, :, :1].mean(1)
 
         grid = GridGraph(*seen.features.shape[3:])
         edge_index, edge_weight = upstream_edges(seen.motion.main / CELL)
@@ -96,7 +97,7 @@ class DriftRNN(Module):
             h, state, _ = self.stack(x, grid, state=state)
             if lead > 0:
                 out = self.head(torch.cat([h, x], dim=2)).mT.unflatten(2, frame.shape[2:])
-                cells.append(_decode(out, minutes, paths[:, :, lead - 1], frame, seen))
+                cells.append(_decode(out, minutes, paths[:, :, lead - 1], frame, lasting))
         plan = Plan(seen.pyramid, torch.stack([lead.movedim(1, 3) for lead in cells], dim=1))
         return _calibrated(plan) if self.calibrate and not self.training else plan
 
@@ -140,7 +141,7 @@ def _conditions(seen: Observed, step_minutes: Tensor, pixel_km: Tensor) -> Tenso
     return torch.stack([*map(torch.log1p, speeds), lasting, coverage.amax(1), *uniform], dim=1)
 
 
-def _decode(out: Tensor, minutes: Tensor, paths: Tensor, frame: Tensor, seen: Observed) -> Tensor:
+def _decode(out: Tensor, minutes: Tensor, paths: Tensor, frame: Tensor, lasting: Tensor) -> Tensor:
     """One lead of `Plan.cells`. An untrained head extrapolates, and lets small scales fade."""
     bands, changes, rest, steering, offsets = out.split([_BANDS, 2, 1, _STEERING, 3], dim=1)
     lifetimes = 10 * 2.0 ** torch.arange(_BANDS, device=out.device).view(-1, 1, 1)
@@ -148,7 +149,7 @@ def _decode(out: Tensor, minutes: Tensor, paths: Tensor, frame: Tensor, seen: Ob
     others = torch.cat([paths[1:], torch.zeros_like(paths[:1])]) - paths[0]
     displacement = paths[0] + (others * steering.tanh().transpose(0, 1).unsqueeze(2)).sum(0)
     # Rain may form near rain that drifts past, or where it has been all along.
-    nearby, lasting = frame[:, SURROUNDINGS, None].sqrt(), seen.features[:, :, :1].mean(1)
+    nearby = frame[:, SURROUNDINGS, None].sqrt()
     formed = offsets[:, :1] * nearby + 0.5 * offsets[:, 1:2].tanh() * lasting
     offset = formed - softplus(offsets[:, 2:] - 3)
     return torch.cat([displacement, offset, bands, changes, 2 * rest.sigmoid()], dim=1)

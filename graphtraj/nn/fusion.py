@@ -104,3 +104,13 @@ def must_propagate(layer: MessagePassing, fused_class: type) -> bool:
         or any(getattr(type(layer), name) is not getattr(fused_class, name) for name in _STAGES)
         or any(getattr(layer, hooks) for hooks in _PROPAGATE_HOOKS)
     )
+
+
+def aggregate_by_kind(
+    layer: MessagePassing, inputs: Tensor, index: Tensor, kind: Tensor, kinds: int, dim_size: int
+) -> Tensor:
+    """The layer's aggregation for each receiver and each of `kinds` of edge, [..., N, kinds, F].
+    Some of PyG's aggregations need their index sorted."""
+    index, order = torch.sort(kinds * index + kind, stable=True)
+    out = layer.aggr_module(inputs[..., order, :], index, dim_size=kinds * dim_size)
+    return out.unflatten(-2, (dim_size, kinds))

@@ -9,7 +9,7 @@ from torch_geometric.nn import MessagePassing
 
 from graphtraj import ops
 from graphtraj.graphs.grid import GridGraph, stencil_radius
-from graphtraj.nn.fusion import must_propagate, native_reduction
+from graphtraj.nn.fusion import aggregate_by_kind, must_propagate, native_reduction
 from graphtraj.nn.linear import wide_linear
 from graphtraj.ops.checks import as_edge_index, as_index, checked
 
@@ -108,8 +108,7 @@ class GridConv(MessagePassing):
         return x_j
 
     def aggregate(self, inputs: Tensor, index: Tensor, edge_type: Tensor, dim_size: int) -> Tensor:
-        index, order = torch.sort(self.num_types * index + edge_type, stable=True)
-        return self.aggr_module(inputs[..., order, :], index, dim_size=self.num_types * dim_size)
+        return aggregate_by_kind(self, inputs, index, edge_type, self.num_types, dim_size)
 
     def __repr__(self) -> str:
         sizes = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"

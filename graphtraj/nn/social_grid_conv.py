@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
 from graphtraj import ops
-from graphtraj.nn.fusion import must_propagate, native_reduction, relu_mlp
+from graphtraj.nn.fusion import aggregate_by_kind, must_propagate, native_reduction, relu_mlp
 from graphtraj.nn.scenes import check_agents, edges_of, senders_of
 from graphtraj.ops.reference import cell_of
 
@@ -84,6 +83,4 @@ class SocialGridConv(MessagePassing):
 
     def aggregate(self, inputs: Tensor, index: Tensor, cell: Tensor, dim_size: int) -> Tensor:
         places = self.cells**2 + 1  # the last is for those in no cell
-        index, order = torch.sort(places * index + cell, stable=True)
-        out = self.aggr_module(inputs[order], index, dim_size=places * dim_size)
-        return out.unflatten(0, (dim_size, places))[:, :-1]
+        return aggregate_by_kind(self, inputs, index, cell, places, dim_size)[:, :-1]

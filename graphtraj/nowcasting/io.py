@@ -25,14 +25,16 @@ def find_frames(paths: Paths, hints: Hints) -> dict[Path, list[Frame]]:
         if not given.exists():
             raise InputError(f"{given}: no such file or folder")
         listed = _radar_files(given, hints) if given.is_dir() else [given]
-        for path in listed:
-            if path.resolve() not in seen and (frames := frames_in(path, hints)):
-                files[path] = frames
-            elif path.resolve() not in seen and path is given:
-                raise InputError(f"{path} is a nowcast or has no frames; give observations")
-            seen.add(path.resolve())
         if not listed:
             raise InputError(f"{given} has no radar files: {', '.join(SUFFIXES)}")
+        for path in listed:
+            if (resolved := path.resolve()) in seen:
+                continue
+            seen.add(resolved)
+            if frames := frames_in(path, hints):
+                files[path] = frames
+            elif path is given:
+                raise InputError(f"{path} is a nowcast or has no frames; give observations")
     if not files:
         raise InputError("there are no radar frames in these inputs")
     return files

@@ -73,7 +73,7 @@ class TrainingCrops:
         zoom = 1 + self._happens(random, recipe.coarser)
         enlarged = random.uniform(1, 2) if self._happens(random, recipe.enlarged) else 1
         rows = series.rows(series.steps[last] + stride * np.arange(1 - CONTEXT, horizon + 1))
-        rain = _cut(random, series.rain, rows, max(round(zoom * recipe.crop / enlarged), 2))
+        rain = _cut(random, series.rain, rows, round(zoom * recipe.crop / enlarged))
         rain = rain if zoom == 1 else pooled(torch.from_numpy(rain), zoom).numpy()
         if enlarged > 1:
             size = recipe.crop, recipe.crop

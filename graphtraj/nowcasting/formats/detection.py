@@ -84,11 +84,11 @@ def _in_image(path: Path, hints: Hints) -> list[Frame]:
     )
 
 
-def frames_in(path: Path, hints: Hints) -> list[Frame] | None:
-    """None for a file that `graphtraj nowcast` wrote."""
+def frames_in(path: Path, hints: Hints) -> list[Frame]:
+    """There are none in a file that `graphtraj nowcast` wrote."""
     name = path.name.lower()
     if hints.importer is None and name.endswith((".nc", ".nc4", ".gif")) and is_ours(path):
-        return None
+        return []
     with _reading(path):
         if hints.importer is not None:
             frames = national.national_frames(path, national.Importer(hints.importer, {}), hints)

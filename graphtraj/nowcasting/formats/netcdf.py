@@ -16,11 +16,12 @@ from graphtraj.runtime.errors import InputError, import_extra
 _RAIN = re.compile(r"(?<![a-z])(precip|rain|prcp)")
 _ABOUT_RAIN = re.compile(r"(?<![a-z])(err|uncert|quality|type|flag|prob|std)")
 _POSITION = re.compile(r"degrees?_?(north|east|n|e)?", re.IGNORECASE)
+_RAW_TIMES = {"decode_times": False, "decode_timedelta": False}  # `cf_time` reads them
 
 
 def _open(path: Path, **options: Any) -> Any:
     import_extra("netCDF4", "radar")
-    options |= {"decode_times": False, "decode_timedelta": False, "cache": False}
+    options |= _RAW_TIMES | {"cache": False}
     return import_extra("xarray", "radar").open_dataset(path, engine="netcdf4", **options)
 
 
@@ -91,8 +92,7 @@ def _is_invalid(stored: Any, values: np.ndarray) -> np.ndarray:
 def _read(path: Path, name: str, place: dict[str, int], unit: Unit) -> tuple[np.ndarray, Grid]:
     with _open(path, mask_and_scale=False, decode_coords=False) as raw:
         stored = raw[name].isel(place).load()
-        options = {"decode_times": False, "decode_timedelta": False}
-        dataset = import_extra("xarray", "radar").decode_cf(raw, **options)
+        dataset = import_extra("xarray", "radar").decode_cf(raw, **_RAW_TIMES)
         frame = dataset[name].isel(place).load()
         values = np.where(_is_invalid(stored, frame.values), np.nan, frame.values)
         return unit(values, stored.values), _grid(dataset, frame)
