@@ -5,10 +5,10 @@ For your own data, replace the simulated videos with `read_videos("path/to/seque
 
 from graphtraj import Tracker
 from graphtraj.tracking import simulate_crowd, write_tracks
-from graphtraj.tracking.training import Recipe, train_tracker
+from graphtraj.tracking.hierarchy.training import Recipe, train_tracker
 
 videos = [simulate_crowd(people=10, seed=seed) for seed in range(3)]
-recipe = Recipe(epochs=2, windows_per_epoch=120, batch_size=1)
+recipe = Recipe(epochs=2, steps_per_epoch=80, batch_size=1, most_boxes=500, simulated=0)
 train_tracker(videos, recipe, progress=True).save("my-tracker.safetensors")
 
 video = simulate_crowd(people=10, seed=99)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -47,6 +48,31 @@ def walkers(frames, people=3, speed=3.0):
     left = 300 + speed * (frame - np.min(frames)) * (1 - 2 * (person % 2))
     boxes = np.column_stack([left, 200.0 + 150 * person, np.tile([40.0, 100.0], (len(frame), 1))])
     return boxes, frame, person
+
+
+def with_embeddings(video, width, noise=0.3):
+    """Each person has a look of their own, and every box shows it with noise."""
+    from graphtraj.tracking.truth import label_detections
+
+    detections, labels = label_detections(video)
+    rng = np.random.default_rng(width)
+    looks = rng.normal(size=(1000, width))[labels.id] * (labels.id >= 0)[:, None]
+    embedding = (looks + noise * rng.normal(size=looks.shape)).astype(np.float32)
+    return replace(video, detections=replace(detections, embedding=embedding))
+
+
+def assert_tracks_are_the_people(tracks, person):
+    given = tracks[tracks.row >= 0]
+    assert sorted(given.row) == list(range(len(person)))
+    assert (
+        len(set(zip(given.id, person[given.row], strict=True)))
+        == len(set(person))
+        == tracks.id.max()
+    )
+
+
+def assert_no_identity_twice_in_a_frame(tracks):
+    assert len(set(zip(tracks.frame, tracks.id, strict=True))) == len(tracks)
 
 
 def write_sequence(folder, video, detections=True, labels=True):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from graphtraj.cli import demo, forecasting, nowcasting, tracking
+from graphtraj.cli import demo, forecasting, nowcasting, track_tools, tracking
 from graphtraj.runtime.errors import InputError, MissingExtraError
 
 
@@ -22,6 +22,9 @@ app.command()(demo.demo)
 app.command()(tracking.track)
 app.command()(forecasting.forecast)
 app.command()(nowcasting.nowcast)
+app.command()(track_tools.embed)
+app.command()(track_tools.render)
+app.command()(track_tools.locate)
 app.add_typer(train, name="train")
 app.add_typer(evaluate, name="evaluate")
 train.command("track")(tracking.train)

@@ -3,18 +3,23 @@
 import json
 import os
 import sys
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from graphtraj.cli.options import Assignments, Epochs, ModelOut, Resume, recipe_and_options
 from graphtraj.cli.output import print_scores
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import check_output
 from graphtraj.runtime.progress import with_progress
 
-Model = Annotated[Path | None, Option(help="A model file. By default, the shipped weights.")]
+Model = Annotated[
+    Path | None,
+    Option(
+        help="A model file, or mpntrack for the paper's flat model. By default, the shipped one."
+    ),
+]
 Fps = Annotated[
     float | None, Option(help="Frames a second. By default from seqinfo.ini, or else 30.")
 ]
@@ -25,13 +30,23 @@ BoxFormat = Annotated[
     ),
 ]
 Rounding = Annotated[Literal["exact", "greedy"], Option(help="How to settle competing links.")]
+MaxGap = Annotated[float, Option(help="Fill gaps of up to this many seconds.")]
+Smooth = Annotated[bool, Option(help="Correct each box from its neighbours in time.")]
+
+
+def files_of(path: Path) -> list[Path]:
+    """What must not be overwritten of an input that may be a folder of labels or pictures."""
+    folders = [folder for folder in (path, path / "labels", path / "img1") if folder.is_dir()]
+    return [path, *(file for folder in folders for file in folder.iterdir())]
 
 
 def track(
     source: Annotated[
         Path,
         Argument(
-            metavar="INPUT", help="A detection file, a MOTChallenge sequence, or a folder of them."
+            metavar="INPUT",
+            help="A table, COCO JSON or KITTI file of detections; a folder of YOLO labels; "
+            "a MOTChallenge sequence, or a folder of them.",
         ),
     ],
     out: Annotated[
@@ -46,17 +61,28 @@ def track(
     embeddings: Annotated[
         Path | None, Option(help="A .npy file with a row for each detection.")
     ] = None,
+    image_size: Annotated[
+        tuple[int, int] | None,
+        Option(metavar="WIDTH HEIGHT", help="To turn shares of the image, as YOLO's, into pixels."),
+    ] = None,
+    max_gap: MaxGap = 2.0,
+    smooth: Smooth = True,
     rounding: Rounding = "exact",
     stride: Annotated[
-        int | None, Option(help="Sampled frames from one window to the next.")
+        int | None, Option(help="For mpntrack, sampled frames from one window to the next.")
     ] = None,
-    max_gap: Annotated[float, Option(help="Interpolate gaps of up to this many seconds.")] = 2.0,
 ) -> None:
     """Turn detections into tracks, in MOTChallenge's format."""
     from graphtraj.tracking import Tracker, read_detections, write_tracks
-    from graphtraj.tracking.folders import DEFAULT_FPS, SequenceFolder, find_sequences
+    from graphtraj.tracking.folders import (
+        DEFAULT_FPS,
+        SequenceFolder,
+        find_sequences,
+        holds_sequences,
+    )
+    from graphtraj.tracking.formats import label_files
 
-    if source.is_dir():
+    if source.is_dir() and not (label_files(source) and not holds_sequences(source)):
         if embeddings is not None:
             raise InputError(
                 "--embeddings goes with one detection file; a sequence has det/det.npy"
@@ -67,18 +93,25 @@ def track(
         parent = source.absolute().parent
         folders = [SequenceFolder(parent.parent)] if parent.name == "det" else []
         rate = folders[0].fps(fps) if folders else DEFAULT_FPS if fps is None else fps
-        name = folders[0].name if folders else source.stem
+        name = folders[0].name if folders else source.resolve().stem
         into_folder = out.endswith(("/", os.sep)) or Path(out).is_dir()
         jobs = [(name, source, rate, Path(out, f"{name}.txt") if into_folder else Path(out))]
-    inputs = [source, model, embeddings, *(file for folder in folders for file in folder.files)]
+    inputs = [model, embeddings, *(file for folder in folders for file in folder.files)]
+    inputs += label_files(source) if source.is_dir() and not folders else [source]
     for *_, target in jobs:
         check_output(target, inputs)
 
     tracker = Tracker.load(model)
     for name, path, rate, target in jobs:
-        detections = read_detections(path, box_format, embeddings)
+        detections = read_detections(path, box_format, embeddings, image_size)
         tracks = tracker.track_detections(
-            detections, rate, rounding=rounding, stride=stride, max_gap=max_gap, progress=name
+            detections,
+            rate,
+            max_gap=max_gap,
+            smooth=smooth,
+            rounding=rounding,
+            stride=stride,
+            progress=name,
         )
         write_tracks(target, tracks)
         found = f"{len(detections):,} boxes at {rate:g} fps, {tracks.id.max(initial=0):,} tracks"
@@ -89,51 +122,60 @@ def train(
     data: Annotated[
         list[Path], Argument(help="Labelled MOTChallenge sequences, or folders of them.")
     ],
-    out: Annotated[Path, Option("--out", "-o", help="The model file to write.")],
+    out: ModelOut,
+    model: Annotated[
+        Literal["hierarchy", "mpntrack"], Option(help="The default kind, or the paper's flat one.")
+    ] = "hierarchy",
     half: Annotated[
         bool, Option("--half", help="Train only on the first half of each sequence.")
     ] = False,
-    resume: Annotated[
-        bool, Option("--resume", help="Go on from the checkpoint, OUT.ckpt.")
-    ] = False,
-    epochs: Annotated[int, Option(min=1)] = 10,
-    windows_per_epoch: Annotated[int, Option(min=1)] = 1000,
-    batch_size: Annotated[int, Option(min=1, help="Windows in a batch.")] = 4,
-    edge_budget: Annotated[int, Option(min=1, help="The most edges in a batch.")] = 140_000,
-    learning_rate: float = 4e-3,
-    positive_weight: Annotated[
-        float, Option(min=0, help="Of true links; 0 balances each batch.")
-    ] = 3.0,
+    whole: Annotated[
+        list[Path] | None, Option(help="More data, to which --half does not apply.")
+    ] = None,
+    resume: Resume = False,
+    epochs: Epochs = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Clips or windows in a step.")] = None,
+    learning_rate: float | None = None,
     validation: Annotated[
-        float, Option(help="Share of each sequence that chooses the best epoch.")
-    ] = 0.2,
-    simulated: Annotated[int, Option(min=0, help="Simulated videos to add.")] = 0,
+        float | None, Option(help="Share of each sequence that chooses the best epoch.")
+    ] = None,
+    simulated: Annotated[int | None, Option(min=0, help="Simulated videos to add.")] = None,
     seed: Annotated[int, Option(min=0)] = 0,
+    settings: Assignments = None,
     fps: Fps = None,
     box_format: BoxFormat = None,
 ) -> None:
-    """Train a tracker, with embeddings if the detections have them."""
+    """Train a tracker."""
+    from graphtraj.runtime.settings import build
     from graphtraj.runtime.training import checkpoint_path
+    from graphtraj.tracking.flat import training as flat
+    from graphtraj.tracking.flat.settings import Settings
     from graphtraj.tracking.folders import find_sequences
-    from graphtraj.tracking.training import Recipe, train_tracker
+    from graphtraj.tracking.hierarchy.training import Recipe, train_tracker
 
-    folders = [folder for path in data for folder in find_sequences(path, "labels")]
+    halved = [folder for path in data for folder in find_sequences(path, "labels")]
+    folders = halved + [folder for path in whole or [] for folder in find_sequences(path, "labels")]
     check_output(out, [file for folder in folders for file in folder.files])
-    recipe = Recipe(
+    recipe, options = recipe_and_options(
+        Recipe() if model == "hierarchy" else flat.Recipe(),
+        settings,
         epochs=epochs,
-        windows_per_epoch=windows_per_epoch,
         batch_size=batch_size,
-        edge_budget=edge_budget,
         learning_rate=learning_rate,
-        positive_weight=positive_weight or None,
         validation=validation,
         simulated=simulated,
         seed=seed,
     )
     videos = [folder.read(fps, box_format) for folder in with_progress(folders, "Reading")]
-    videos = [video.halves()[0] for video in videos] if half else videos
+    if half:
+        videos[: len(halved)] = [video.halves()[0] for video in videos[: len(halved)]]
     checkpoint = checkpoint_path(out)
-    train_tracker(videos, recipe, checkpoint=checkpoint, resume=resume, progress=True).save(out)
+    if model == "hierarchy":
+        tracker = train_tracker(videos, recipe, checkpoint, resume, True, options)
+    else:
+        graphs = build(model, Settings, options)
+        tracker = flat.train_mpntrack(videos, recipe, graphs, checkpoint, resume, True)
+    tracker.save(out)
     checkpoint.unlink()
     print(f"Wrote {out}", file=sys.stderr)
 
@@ -153,20 +195,34 @@ def evaluate(
     ] = False,
     fps: Fps = None,
     box_format: BoxFormat = None,
+    max_gap: MaxGap = 2.0,
+    smooth: Smooth = True,
     rounding: Rounding = "exact",
+    delay: Annotated[
+        int | None,
+        Option(min=0, help="Stream, this many frames late. No gap longer than that is filled."),
+    ] = None,
 ) -> None:
     """Track labelled sequences, and print HOTA, MOTA and IDF1 beside the baselines."""
     from graphtraj.tracking import Tracker, read_tracks, read_videos
     from graphtraj.tracking.baselines import available_baselines
     from graphtraj.tracking.metrics import COMBINED, evaluate_trackers, score_tracks
+    from graphtraj.tracking.replay import replay
 
     if model is not None and results is not None:
         raise InputError("give either --model or --results")
     videos = read_videos(data, fps, box_format)
     videos = [video.halves()[1] for video in videos] if half else videos
-    trackers = available_baselines() if baselines else {}
+    trackers = available_baselines(max_gap, delay) if baselines else {}
     if results is None:
-        ours = partial(Tracker.load(model).track_detections, rounding=rounding)
+        tracker = Tracker.load(model)
+        options: dict[str, Any] = {"max_gap": max_gap, "smooth": smooth, "rounding": rounding}
+
+        def ours(detections: Any, rate: float) -> Any:
+            if delay is None:
+                return tracker.track_detections(detections, rate, **options)
+            return replay(tracker.start(rate, delay, **options), detections)
+
         scores = evaluate_trackers({"graphtraj": ours} | trackers, videos, progress=True)
     else:
         scores = {

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from graphtraj.forecasting.time_step import with_time_step
 from graphtraj.forecasting.validation import as_trajectories
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import atomic_path
+from graphtraj.runtime.tables import as_text_cell
 
 _SUFFIXES = (".txt", ".csv", ".tsv", ".ndjson")
 
@@ -53,14 +53,6 @@ def find_tables(path: Path) -> list[Path]:
     return files
 
 
-def _as_text(identity: Any) -> str:
-    """A CSV cell that no spreadsheet takes for a formula."""
-    if not isinstance(identity, str):
-        return str(identity)
-    text = f"'{identity}" if identity.startswith(("=", "+", "-", "@", "\t", "\r")) else identity
-    return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',;"\n\r\t') else text
-
-
 def _lines(result: TableForecast) -> Iterator[str]:
     """Each agent's rows, from one format call: several times as fast as pandas."""
     last, forecast = result
@@ -68,7 +60,7 @@ def _lines(result: TableForecast) -> Iterator[str]:
     for identity, ahead, paths, chances in zip(
         last.id.tolist(), frames, forecast.paths, forecast.probability, strict=True
     ):
-        name = _as_text(identity).replace("%", "%%")
+        name = as_text_cell(identity).replace("%", "%%")
         when = (np.format_float_positional(frame, 6, trim="-") for frame in ahead)
         steps = ["", *(f"{step},{frame},%.4f,%.4f\n" for step, frame in enumerate(when, 1))]
         rows = "".join(

@@ -1,22 +1,18 @@
 """The nearest detections in other frames, without a matrix of all pairs."""
 
 import math
-from functools import partial
 
-import numba
 import numpy as np
 
-from graphtraj.ops.cpu.kernel import compile_cached
+from graphtraj.ops.cpu.kernel import serial_loop
 
 # How far apart two boxes are, in box heights, for each second between them and each factor e
 # between their heights. These kept the most true links on MOT17's training halves.
 _PER_SECOND = 0.3
 _PER_LOG_HEIGHT = 2.0
 
-_compiled = partial(compile_cached, numba.njit, nogil=True, fastmath={"reassoc", "contract"})
 
-
-@_compiled
+@serial_loop
 def nearest_in_other_frames(
     frame: np.ndarray,
     geometry: np.ndarray,
@@ -95,7 +91,7 @@ def nearest_in_other_frames(
     return nearest
 
 
-@_compiled
+@serial_loop
 def linked_pairs(nearest: np.ndarray, reciprocal: bool) -> np.ndarray:
     """The pairs, [2, L], lower node first, in which either or each is among the other's nearest."""
     nodes, k = nearest.shape

@@ -13,6 +13,7 @@ from graphtraj.models.social_circle import (
     V2Net,
 )
 from graphtraj.models.social_gan import SocialGAN, SocialGANDiscriminator
+from graphtraj.models.tracklet_net import TrackletNet
 
 __all__ = [
     "MSN",
@@ -25,6 +26,7 @@ __all__ = [
     "SocialCircleBackbone",
     "SocialGAN",
     "SocialGANDiscriminator",
+    "TrackletNet",
     "TrajectoryTransformer",
     "V2Net",
     "reverse_scheduled_sampling",

@@ -100,6 +100,14 @@ class Table:
             )
 
 
+def as_text_cell(value: Any) -> str:
+    """A CSV cell that no spreadsheet takes for a formula."""
+    if not isinstance(value, str):
+        return str(value)
+    text = f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',;"\n\r\t') else text
+
+
 def _separator(line: str) -> str:
     for separator in ";\t|":
         if separator in line.strip():

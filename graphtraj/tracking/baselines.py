@@ -1,20 +1,21 @@
-"""Other trackers to compare with. Each has its gaps of up to 20 frames filled."""
+"""Other trackers to compare with."""
 
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
 from graphtraj.runtime.errors import import_extra
-from graphtraj.tracking.boxes import best_pairs, frame_slices, iou
+from graphtraj.tracking.boxes import as_corners, best_pairs, frame_slices, iou
 from graphtraj.tracking.gaps import fill_gaps
 from graphtraj.tracking.records import Detections, Tracks
 
 Baseline = Callable[[Detections, float], Tracks]
 
-_GAP = 20  # frames
-_PEERS = {
+_PATIENCE = 20  # frames, of the overlap tracker
+PEERS = {
     "SORT": "SORTTracker",
     "ByteTrack": "ByteTrackTracker",
     "OC-SORT": "OCSORTTracker",
@@ -24,7 +25,7 @@ _PEERS = {
 
 def _as_tracks(detections: Detections, rows: np.ndarray, identity: np.ndarray) -> Tracks:
     tracks = Tracks(detections.frame[rows], detections.boxes[rows], identity, rows)
-    return fill_gaps(tracks[identity >= 0], _GAP)
+    return tracks[identity >= 0]
 
 
 def _probabilities(detections: Detections) -> np.ndarray:
@@ -42,39 +43,58 @@ def track_by_overlap(detections: Detections, fps: float) -> Tracks:
     frame, boxes = detections.frame[rows], detections.boxes[rows]
     identity, latest = np.arange(len(rows)), np.empty(0, np.int64)
     for current in frame_slices(frame):
-        latest = latest[frame[current.start] - frame[latest] <= _GAP]
+        latest = latest[frame[current.start] - frame[latest] <= _PATIENCE]
         new, old = best_pairs(iou(boxes[current], boxes[latest]), 0.3)
         identity[current.start + new] = identity[latest[old]]
         latest = np.concatenate([np.delete(latest, old), np.arange(current.start, current.stop)])
     return _as_tracks(detections, rows, np.where(np.bincount(identity)[identity] > 2, identity, -1))
 
 
-def track_with_peer(name: str, detections: Detections, fps: float) -> Tracks:
-    """One of the trackers of the `trackers` package, with its defaults and without images."""
-    supervision, trackers = import_extra("supervision", "peers"), import_extra("trackers", "peers")
-    tracker = getattr(trackers, _PEERS[name])(frame_rate=fps)
+def new_peer(name: str, fps: float) -> Any:
+    """One of the trackers of the `trackers` package, with its defaults."""
+    return getattr(import_extra("trackers", "peers"), PEERS[name])(frame_rate=fps)
+
+
+def peer_frames(detections: Detections, fps: float) -> list[Any]:
+    """A `supervision.Detections` for each frame, with the `row` of each box among its data."""
+    supervision = import_extra("supervision", "peers")
     score, order = _probabilities(detections), detections.usable_rows()
     # These trackers do worse on the flood of junk from a detector that has no threshold of its own.
     if (score < 0.1).sum() > 0.1 * len(score):
         order = order[score[order] >= 0.1]
-    corners = np.hstack(
-        [detections.boxes[:, :2], detections.boxes[:, :2] + detections.boxes[:, 2:]]
-    )
-    identity, frame = np.full(len(detections), -1), detections.frame[order]
+    corners, frame, frames = as_corners(detections.boxes), detections.frame[order], []
     for current in frame_slices(frame):
         blank = frame[current.start] - frame[current.start - 1] - 1 if current.start else 0
-        for _ in range(min(blank, int(5 * fps))):  # by then it has forgotten every track
-            tracker.update(supervision.Detections.empty())
+        # After five seconds, every track is forgotten.
+        frames += [supervision.Detections.empty() for _ in range(min(blank, int(5 * fps)))]
         rows = order[current]
-        tracked = tracker.update(
+        frames.append(
             supervision.Detections(corners[rows], confidence=score[rows], data={"row": rows})
         )
+    return frames
+
+
+def track_with_peer(name: str, detections: Detections, fps: float) -> Tracks:
+    """Run a `new_peer`, without images."""
+    tracker, identity = new_peer(name, fps), np.full(len(detections), -1)
+    for tracked in map(tracker.update, peer_frames(detections, fps)):
         if len(tracked):
             identity[tracked.data["row"]] = tracked.tracker_id
+    order = detections.usable_rows()
     return _as_tracks(detections, order, identity[order])
 
 
-def available_baselines() -> dict[str, Baseline]:
-    """The overlap tracker and, if the `peers` extra is installed, four well-known ones."""
-    peers = _PEERS if find_spec("trackers") else {}
-    return {"overlap": track_by_overlap} | {name: partial(track_with_peer, name) for name in peers}
+def available_baselines(max_gap: float = 0, most_frames: int | None = None) -> dict[str, Baseline]:
+    """The overlap tracker and, if the `peers` extra is installed, four well-known ones. Their gaps
+    of up to `max_gap` seconds, and of at most `most_frames`, are filled."""
+
+    def filled(track: Baseline, detections: Detections, fps: float) -> Tracks:
+        longest = (
+            int(max_gap * fps) if most_frames is None else min(int(max_gap * fps), most_frames)
+        )
+        return fill_gaps(track(detections, fps), longest)
+
+    trackers: dict[str, Baseline] = {"overlap": track_by_overlap}
+    if find_spec("trackers"):
+        trackers |= {name: partial(track_with_peer, name) for name in PEERS}
+    return {name: partial(filled, track) for name, track in trackers.items()}

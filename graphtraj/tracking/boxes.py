@@ -5,6 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.tracking.rounding import round_exactly
+
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union of every box of `first` [N, 4] with every box of `second`, [N, M]."""
@@ -13,6 +16,21 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     down = np.minimum(top + height, top2 + height2) - np.maximum(top, top2)
     shared = np.maximum(across, 0) * np.maximum(down, 0)
     return shared / np.maximum(width * height + width2 * height2 - shared, np.finfo(float).tiny)
+
+
+def as_corners(boxes: np.ndarray) -> np.ndarray:
+    """Left, top, right and bottom, [N, 4]."""
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+
+
+def feet(boxes: np.ndarray) -> np.ndarray:
+    """The middle of each box's bottom, [N, 2]."""
+    return boxes[:, :2] + boxes[:, 2:] * [0.5, 1]
+
+
+def in_pixels(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """`boxes` [N, 4], scaled to a picture's width and height if they are shares of it."""
+    return boxes * np.tile(size, 2) if np.abs(boxes).max(initial=0) <= 2 else boxes
 
 
 def frame_slices(frame: np.ndarray) -> Iterator[slice]:
@@ -28,6 +46,47 @@ def best_pairs(overlap: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarra
     return rows[kept], columns[kept]
 
 
+@serial_loop
+def _overlapping(
+    boxes: np.ndarray, others: np.ndarray, starts: np.ndarray, stops: np.ndarray, least: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs [2, P] of box i with those from `starts[i]` to `stops[i]` that overlap it enough,
+    and their IoU."""
+    pairs, found, size = np.empty((2, 0), np.int64), np.empty(0), 0
+    for is_counted in (False, True):
+        pairs, found, size = np.empty((2, size), np.int64), np.empty(size), 0
+        for row in range(len(boxes)):
+            left, top, width, height = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
+            for other in range(starts[row], stops[row]):
+                box = others[other]
+                across = min(left + width, box[0] + box[2]) - max(left, box[0])
+                down = min(top + height, box[1] + box[3]) - max(top, box[1])
+                shared = max(across, 0) * max(down, 0)
+                union = width * height + box[2] * box[3] - shared
+                if shared > 0 and shared >= least * union:
+                    if is_counted:
+                        pairs[0, size], pairs[1, size], found[size] = row, other, shared / union
+                    size += 1
+    return pairs, found
+
+
+def overlapping_pairs(
+    frame: np.ndarray, boxes: np.ndarray, other_frame: np.ndarray, others: np.ndarray, least: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows [2, P] of each box and other box of one frame whose IoU is at least `least`, and that
+    IoU. The others are sorted by frame."""
+    starts, stops = np.searchsorted(other_frame, [frame, frame + 1])
+    return _overlapping(*map(np.ascontiguousarray, (boxes, others)), starts, stops, least)
+
+
+def partners(pairs: np.ndarray, gain: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` boxes, its partner in the one-to-one `pairs` of most `gain`, or -1."""
+    scaled = 0.5 + gain / (2 * gain.max(initial=1))
+    kept, partner = round_exactly(pairs[0], pairs[1], scaled), np.full(count, -1)
+    partner[pairs[0, kept]] = pairs[1, kept]
+    return partner
+
+
 def match_in_frames(
     frame: np.ndarray,
     boxes: np.ndarray,
@@ -35,20 +94,10 @@ def match_in_frames(
     other_boxes: np.ndarray,
     least_iou: float,
     categories: tuple[np.ndarray, np.ndarray] | None = None,
-    bonus: np.ndarray | None = None,
 ) -> np.ndarray:
-    """For each box, the other box of its frame (and category) that it is paired with, or -1.
-
-    Both sets are sorted by frame. A box's `bonus` adds to its IoU where that is enough already.
-    """
-    partner = np.full(len(frame), -1)
-    for rows in frame_slices(frame):
-        start, stop = np.searchsorted(other_frame, [frame[rows.start], frame[rows.start] + 1])
-        overlap = iou(boxes[rows], other_boxes[start:stop])
-        if categories is not None:
-            overlap *= categories[0][rows, None] == categories[1][start:stop]
-        if bonus is not None:
-            overlap += bonus[rows, None] * (overlap >= least_iou)
-        ours, theirs = best_pairs(overlap, least_iou)
-        partner[rows.start + ours] = start + theirs
-    return partner
+    """For each box, the other box of its frame (and category) that it is paired with, or -1. The
+    others are sorted by frame."""
+    pairs, overlap = overlapping_pairs(frame, boxes, other_frame, other_boxes, least_iou)
+    if categories is not None:
+        overlap[categories[0][pairs[0]] != categories[1][pairs[1]]] = -1
+    return partners(pairs, overlap, len(frame))

@@ -9,9 +9,7 @@ import numpy as np
 from graphtraj.runtime.errors import InputError
 from graphtraj.tracking.io import read_detections, read_labels
 from graphtraj.tracking.records import Video
-from graphtraj.tracking.validation import BoxFormat, check_fps
-
-DEFAULT_FPS = 30.0
+from graphtraj.tracking.validation import DEFAULT_FPS, BoxFormat, check_fps
 
 
 @dataclass(frozen=True)
@@ -76,6 +74,19 @@ class SequenceFolder:
         return Video(self.name, self.fps(fps), first, last, detections, labels)
 
 
+def _sequences_in(path: Path) -> list[SequenceFolder]:
+    for folders in ([path], filter(Path.is_dir, sorted(path.iterdir()))):
+        found = [f for f in map(SequenceFolder, folders) if any(map(Path.is_file, f.files))]
+        if found:
+            return found
+    return []
+
+
+def holds_sequences(path: Path) -> bool:
+    """Whether the folder `path` is a sequence, or has some in it."""
+    return bool(_sequences_in(path))
+
+
 def find_sequences(path: str | Path, needs: str) -> list[SequenceFolder]:
     """`path` itself if it is a sequence, else the sequences in it, by name.
 
@@ -84,11 +95,7 @@ def find_sequences(path: str | Path, needs: str) -> list[SequenceFolder]:
     path = Path(path)
     if not path.is_dir():
         raise InputError(f"{path}: no such folder")
-    found = [SequenceFolder(path)]
-    if not any(file.is_file() for file in found[0].files):
-        folders = [SequenceFolder(child) for child in sorted(path.iterdir()) if child.is_dir()]
-        found = [folder for folder in folders if any(file.is_file() for file in folder.files)]
-    if not found:
+    if not (found := _sequences_in(path)):
         wanted = getattr(SequenceFolder(Path()), needs)
         raise InputError(f"{path} holds no sequence: neither it nor a folder in it has {wanted}")
     for folder in found:

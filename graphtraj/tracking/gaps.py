@@ -1,7 +1,5 @@
 """Completes tracks: with the boxes of the frames that were not sampled, and by interpolation."""
 
-from dataclasses import fields
-
 import numpy as np
 
 from graphtraj.tracking.boxes import match_in_frames
@@ -11,10 +9,7 @@ _LEAST_IOU = 0.5  # between a skipped frame's box and the place where its track 
 
 
 def _joined(*parts: Tracks) -> Tracks:
-    columns = {
-        field.name: [getattr(part, field.name) for part in parts] for field in fields(Tracks)
-    }
-    tracks = Tracks(**{n: np.concatenate(c) for n, c in columns.items() if c[0] is not None})
+    tracks = Tracks.joined(parts)
     return tracks[np.lexsort([tracks.id, tracks.frame])]
 
 

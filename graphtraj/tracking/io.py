@@ -1,5 +1,6 @@
 """Reads and writes MOTChallenge's files, and tables with a header that hold the same columns."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +8,23 @@ import pandas as pd
 
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import atomic_path
-from graphtraj.runtime.tables import Table, read_table
+from graphtraj.runtime.tables import Table, as_text_cell, read_table
+from graphtraj.tracking.boxes import in_pixels
+from graphtraj.tracking.formats import KITTI_IGNORED, read_coco, read_label_folder
 from graphtraj.tracking.records import Detections, Labels, Tracks
-from graphtraj.tracking.validation import BoxFormat, as_boxes, as_detections, whole_numbers
+from graphtraj.tracking.validation import (
+    BoxFormat,
+    as_boxes,
+    as_detections,
+    as_embedding,
+    whole_numbers,
+)
 
 _MOT_COLUMNS = {"frame": 0, "id": 1, "score": 6, "class": 7, "visibility": 8}
 _MOT_WIDTH = 10  # further columns are an embedding
+_RESULT_LINE = "%d,%d,%.10g,%.10g,%.10g,%.10g,%d,%s,-1,%d\n"
+_ROWS_AT_ONCE = 100_000
+_KITTI_COLUMNS = ["frame", "id", "class", *[""] * 3, "x1", "y1", "x2", "y2", *[""] * 7, "score"]
 _SPELLINGS = {
     "frame": "frame frameid framenumber frameno framenum framenr frameindex frameidx",
     "id": "id trackid trackerid objectid identity track",
@@ -122,9 +134,23 @@ def read_array(path: Path) -> np.ndarray:
     return np.array(array)
 
 
+def _named_if_kitti(table: Table) -> Table:
+    """KITTI's tracking files have no header, but their third column is text."""
+    if (
+        table.names is not None
+        or table.width not in (17, 18)
+        or not np.isnan(table.floats(2)).all()
+    ):
+        return table
+    is_ignored = table.cells[2].astype(str).str.casefold() == KITTI_IGNORED
+    # Boxes without area are left out, and the other rows keep their numbers.
+    table.cells.loc[is_ignored, [6, 7, 8, 9]] = 0
+    return replace(table, names=_KITTI_COLUMNS[: table.width])
+
+
 def _read(path: Path) -> Table:
     if path.suffix.lower() != ".npy":
-        table = read_table(path)
+        table = _named_if_kitti(read_table(path))
     else:
         cells = pd.DataFrame(read_array(path))
         table = Table(path, cells.set_axis(cells.index + 1), None)
@@ -133,30 +159,52 @@ def _read(path: Path) -> Table:
     return Table(path, pd.DataFrame(np.empty((0, 6))), ["frame", "id", "x", "y", "w", "h"])
 
 
-def read_detections(
-    path: str | Path, box_format: BoxFormat | None = None, embeddings: str | Path | None = None
-) -> Detections:
-    """Read a detection file, as text or .npy, keeping the order of its rows.
-
-    Args:
-        path: Rows of frame, id (ignored), left, top, width, height, then optionally a score, a
-            class, two ignored columns and an embedding. A header may name columns in any order.
-        box_format: What the four box columns are, if not left, top, width and height.
-        embeddings: A .npy file, [N, D], with a row for each detection.
-    """
-    table = _read(Path(path))
+def _table_detections(path: Path, box_format: BoxFormat | None) -> Detections:
+    table = _read(path)
     boxes, box_format = _boxes(table, box_format)
-    embedding = None
-    if embeddings is not None:
-        embedding = read_array(Path(embeddings))
-        if len(embedding) != len(boxes):
-            raise InputError(f"{embeddings} has {len(embedding)} rows, but {path} has {len(boxes)}")
-    elif table.names is None and table.width > _MOT_WIDTH:
-        embedding = _trailing_embedding(table)
+    is_wide = table.names is None and table.width > _MOT_WIDTH
+    embedding = _trailing_embedding(table) if is_wide else None
     frame, score = _required(table, "frame"), _optional(table, "score")
     return as_detections(
         boxes, frame, score, embedding, _categories(table), box_format, table.place
     )
+
+
+def read_detections(
+    path: str | Path,
+    box_format: BoxFormat | None = None,
+    embeddings: str | Path | None = None,
+    image_size: tuple[int, int] | None = None,
+) -> Detections:
+    """Read detections, keeping the order of their rows.
+
+    Args:
+        path: A table, as text or .npy, with rows of frame, id (ignored), left, top, width, height,
+            then optionally a score, a class, two ignored columns and an embedding; a header may
+            name columns in any order. Or KITTI's labels, COCO's .json, or a folder of YOLO's labels.
+        box_format: What a table's four box columns are, if not left, top, width and height.
+        embeddings: A .npy file, [N, D], with a row for each detection.
+        image_size: Width and height, to turn shares of the image, such as YOLO's, into pixels.
+    """
+    path = Path(path)
+    if path.is_dir():
+        detections = read_label_folder(path)
+    elif path.suffix.lower() == ".json":
+        detections = read_coco(path, box_format)
+    else:
+        detections = _table_detections(path, box_format)
+    if image_size is not None:
+        if min(image_size) <= 0:
+            raise InputError(f"the image's size must be above 0, not {image_size}")
+        detections = replace(detections, boxes=in_pixels(detections.boxes, image_size))
+    if embeddings is not None:
+        embedding = read_array(Path(embeddings))
+        if len(embedding) != len(detections):
+            found = f"{len(embedding)} rows, but {path} has {len(detections)}"
+            raise InputError(f"{embeddings} has {found}")
+        embedding = as_embedding(embedding, len(embedding), lambda row: f"{embeddings}, row {row}")
+        detections = replace(detections, embedding=embedding)
+    return detections
 
 
 def _identified_boxes(
@@ -193,27 +241,44 @@ def read_labels(path: str | Path) -> Labels:
         ),
         everywhere if visibility is None else np.where(visibility < 0, 1, visibility),
     )
-    return labels[np.lexsort([identity, frame])]
+    order = np.lexsort([identity, frame])
+    return labels[order[boxes[order].any(axis=1)]]
 
 
 def read_tracks(path: str | Path) -> Tracks:
-    """Read a tracker's result: frame, id, left, top, width, height. Every `row` is -1."""
-    frame, boxes, identity = _identified_boxes(_read(Path(path)), may_be_unknown=False)
-    return Tracks(frame, boxes, identity, np.full(len(frame), -1))[np.lexsort([identity, frame])]
+    """Read a tracker's result: frame, id, left, top, width, height. `row` is as `write_tracks` wrote
+    it or, for another tracker's file, each box's own row."""
+    table = _read(Path(path))
+    frame, boxes, identity = _identified_boxes(table, may_be_unknown=False)
+    row = np.arange(len(frame))
+    if table.names is None and table.width == _MOT_WIDTH:
+        given, stored = table.floats(_MOT_COLUMNS["score"]), table.floats(_MOT_WIDTH - 1)
+        if (given == (stored >= 0)).all() and (stored % 1 == 0).all():
+            row = stored.astype(np.int64)
+    return Tracks(frame, boxes, identity, row)[np.lexsort([identity, frame])]
+
+
+def _class_cells(category: np.ndarray | None) -> np.ndarray | int:
+    """Scorers need a number, so names are written only where they tell boxes apart."""
+    if category is None or category.dtype.kind != "U":
+        return -1 if category is None else category
+    names, number = np.unique(category, return_inverse=True)
+    return (
+        np.array([as_text_cell(name) for name in names.tolist()])[number] if len(names) > 1 else -1
+    )
 
 
 def write_tracks(path: str | Path, tracks: Tracks) -> None:
-    """Write MOTChallenge's format: frame, id, left, top, width, height, 1, class or -1, -1, -1."""
-    numeric = tracks.category is not None and tracks.category.dtype.kind == "i"
-    columns = [
-        tracks.frame,
-        tracks.id,
-        *tracks.boxes.T,
-        1,
-        tracks.category if numeric else -1,
-        -1,
-        -1,
-    ]
-    with atomic_path(Path(path)) as scratch:
-        table = pd.DataFrame(dict(enumerate(columns)))
-        table.to_csv(scratch, header=False, index=False, float_format="%.10g", compression=None)
+    """Write MOTChallenge's format: frame, id, left, top, width, height, 1 or 0 for a filled box,
+    class or -1, -1, and the input row from 0 or -1."""
+    given, category = 1 - tracks.filled, _class_cells(tracks.category)
+    columns = np.broadcast_arrays(
+        tracks.frame, tracks.id, *tracks.boxes.T, given, category, tracks.row
+    )
+    with (
+        atomic_path(Path(path)) as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
+        for start in range(0, len(tracks), _ROWS_AT_ONCE):
+            rows = zip(*(c[start : start + _ROWS_AT_ONCE].tolist() for c in columns), strict=True)
+            file.writelines(map(_RESULT_LINE.__mod__, rows))

@@ -7,23 +7,20 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from graphtraj.runtime.files import atomic_path
+from graphtraj.tracking.boxes import feet
 from graphtraj.tracking.records import Detections, Tracks
-
-
-def _feet(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return boxes[:, 0] + boxes[:, 2] / 2, boxes[:, 1] + boxes[:, 3]
 
 
 def draw_tracks(path: str | Path, detections: Detections, tracks: Tracks) -> None:
     """Save a picture of the detections' foot points, beside the tracks made of them."""
     figure = Figure(figsize=(12, 4), layout="constrained")
     before, after = figure.subplots(1, 2, sharex=True, sharey=True)
-    before.scatter(*_feet(detections.boxes), s=3, color="0.45", linewidths=0)
+    before.scatter(*feet(detections.boxes).T, s=3, color="0.45", linewidths=0)
     before.set(title=f"{len(detections):,} detections", xlabel="x (pixels)", ylabel="y (pixels)")
 
     colours, identities = colormaps["tab10"], np.unique(tracks.id)
     for number, identity in enumerate(identities):
-        x, y = _feet(tracks.boxes[tracks.id == identity])
+        x, y = feet(tracks.boxes[tracks.id == identity]).T
         after.plot(
             x,
             y,
@@ -33,9 +30,9 @@ def draw_tracks(path: str | Path, detections: Detections, tracks: Tracks) -> Non
             markevery=[-1],
             markersize=4,
         )
-    filled = _feet(tracks.boxes[tracks.row < 0])
+    filled = feet(tracks.boxes[tracks.filled]).T
     after.scatter(*filled, s=2, color="black", linewidths=0, zorder=3, label="filled in")
-    dropped = _feet(np.delete(detections.boxes, tracks.row[tracks.row >= 0], axis=0))
+    dropped = feet(np.delete(detections.boxes, tracks.row[~tracks.filled], axis=0)).T
     after.scatter(*dropped, s=8, color="0.7", marker="x", linewidths=0.6, label="left out")
     after.set(title=f"{len(identities):,} tracks", xlabel="x (pixels)")
     after.legend(loc="upper right", markerscale=2.5, ncols=2)

@@ -1,5 +1,6 @@
 """The tables that tracking passes around: detections, labels, tracks and videos."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -7,7 +8,7 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class _Rows:
+class Rows:
     """Columns of equal length, some of them optional. Indexing selects rows."""
 
     frame: np.ndarray
@@ -22,21 +23,35 @@ class _Rows:
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{name: c[rows] for name, c in columns.items() if c is not None})
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The rows of each of `parts` in turn."""
+        parts = [part for part in parts if len(part)] or parts[-1:]  # empty ones may lack columns
+        columns = {f.name: [getattr(part, f.name) for part in parts] for f in fields(cls)}
+        return cls(**{name: np.concatenate(c) for name, c in columns.items() if c[0] is not None})
+
     def between(self, first: int, last: int) -> Self:
         """The rows of the frames from `first` to `last`, both included."""
         return self[(self.frame >= first) & (self.frame <= last)]
 
 
 @dataclass(frozen=True)
-class Detections(_Rows):
+class Detections(Rows):
     """A detector's boxes."""
 
     score: np.ndarray | None = None
-    """Confidence on any scale, [N]. Only its order matters."""
+    """Confidence on any scale, [N]."""
     embedding: np.ndarray | None = None
     """Appearance, [N, D]."""
     category: np.ndarray | None = None
     """Classes, [N], as numbers or names."""
+
+    def ranks(self) -> np.ndarray:
+        """Each box's rank by score, between 0 and 1. Tied boxes share the middle of their ranks."""
+        if self.score is None:
+            return np.full(len(self), 0.5)
+        _, level, count = np.unique(self.score, return_inverse=True, return_counts=True)
+        return (count.cumsum() - count / 2)[level] / len(self)
 
     def usable_rows(self) -> np.ndarray:
         """The rows to track, by frame and then by their values, so that the order in which they
@@ -52,7 +67,7 @@ class Detections(_Rows):
 
 
 @dataclass(frozen=True)
-class Labels(_Rows):
+class Labels(Rows):
     """Ground truth, with the columns of MOTChallenge's gt.txt."""
 
     id: np.ndarray
@@ -63,7 +78,7 @@ class Labels(_Rows):
 
 
 @dataclass(frozen=True)
-class Tracks(_Rows):
+class Tracks(Rows):
     """Boxes with identities, sorted by frame and then by identity."""
 
     id: np.ndarray
@@ -72,6 +87,11 @@ class Tracks(_Rows):
     """The input row of each box, [N], or -1 where the box was interpolated over a gap."""
     category: np.ndarray | None = None
     """Each box's class, [N], if the detections had any."""
+
+    @property
+    def filled(self) -> np.ndarray:
+        """Which boxes were interpolated, [N]."""
+        return self.row < 0
 
 
 @dataclass(frozen=True)

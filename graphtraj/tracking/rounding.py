@@ -4,9 +4,13 @@ Every function takes links as arrays [L]: the `earlier` and the `later` detectio
 pair twice, and its `probability`. Links below 0.5 are never kept.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
+
+Rounding = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 _LINKS_AT_ONCE = 2_000  # the solver's time is quadratic, even for independent conflicts
 
@@ -38,7 +42,9 @@ def round_exactly(earlier: np.ndarray, later: np.ndarray, probability: np.ndarra
     """The mask that maximises the sum of `2 * probability - 1`: a bipartite matching of the
     detections' outgoing sides with their incoming sides."""
     kept, active = np.zeros(len(probability), bool), np.flatnonzero(probability >= 0.5)
-    if len(active) == 0:
+    alone = _once(earlier[active]) & _once(later[active])
+    kept[active[alone]] = True
+    if len(active := active[~alone]) == 0:
         return kept
     conflict = _components(2 * earlier[active], 2 * later[active] + 1)[2 * earlier[active]]
     order = np.argsort(conflict, kind="stable")
@@ -47,6 +53,10 @@ def round_exactly(earlier: np.ndarray, later: np.ndarray, probability: np.ndarra
     for links in np.split(active, cuts[1:]):
         kept[links] = _best_matching(earlier[links], later[links], 2 * probability[links] - 1)
     return kept
+
+
+def _once(end: np.ndarray) -> np.ndarray:
+    return np.bincount(end)[end] == 1
 
 
 def _best_matching(earlier: np.ndarray, later: np.ndarray, gain: np.ndarray) -> np.ndarray:

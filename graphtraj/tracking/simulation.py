@@ -9,11 +9,11 @@ IMAGE_SIZE = (1920, 1080)
 
 
 def _walk(
-    rng: np.random.Generator, frames: int, fps: float, speed: float, aspect: float
+    rng: np.random.Generator, frames: int, fps: float, speed: float, aspect: float, wander: float
 ) -> np.ndarray:
     """One walker's boxes, [frames, 4]: they wander, and grow toward the camera."""
     width, height = IMAGE_SIZE
-    heading = rng.uniform(0, 2 * np.pi) + np.cumsum(rng.normal(0, 0.25 / np.sqrt(fps), frames))
+    heading = rng.uniform(0, 2 * np.pi) + np.cumsum(rng.normal(0, wander / np.sqrt(fps), frames))
     pace = speed * rng.uniform(0.5, 1.5) * (rng.random() > 0.1) * 150 / fps
     path = np.cumsum(pace * np.stack([np.cos(heading), 0.5 * np.sin(heading)], axis=1), axis=0)
     foot = path - path[rng.integers(frames)] + rng.uniform([0, 0.25 * height], [width, height])
@@ -39,6 +39,7 @@ def simulate_crowd(
     *,
     speed: float = 0.8,
     aspect: float = 0.4,
+    wander: float = 0.25,
     jitter: float = 0.02,
     misses: float = 0.1,
     false_boxes: float = 1.0,
@@ -52,13 +53,16 @@ def simulate_crowd(
         fps: Frames a second.
         speed: Of a typical walker, in box heights a second.
         aspect: Width over height of a typical box.
+        wander: How far a heading drifts in a second, in radians.
         jitter: The detector's error, as a share of the box's size.
         misses: The share of visible walkers that it misses. It misses hidden ones too.
         false_boxes: Boxes around nothing, on average in a frame.
         seed: The same seed gives the same video.
     """
     rng = np.random.default_rng(seed)
-    boxes = np.stack([_walk(rng, frames, fps, speed, aspect) for _ in range(people)], axis=1)
+    boxes = np.stack(
+        [_walk(rng, frames, fps, speed, aspect, wander) for _ in range(people)], axis=1
+    )
     centre = boxes[..., :2] + boxes[..., 2:] / 2
     in_view = ((centre > 0) & (centre < IMAGE_SIZE)).all(axis=-1)
     (frame, person), boxes = np.nonzero(in_view), boxes[in_view]
@@ -80,3 +84,21 @@ def simulate_crowd(
         np.concatenate([rng.beta(1 + 7 * seen.visibility, 2), rng.beta(2, 4, ghosts)]),
     )
     return Video(f"crowd-{seed}", fps, 1, frames, detections[detections.usable_rows()], labels)
+
+
+def varied_crowd(seed: int, seconds: float) -> Video:
+    """A crowd to train on, of any shape, speed, frame rate and quality of detector."""
+    rng = np.random.default_rng(seed)
+    fps, sloppiness = float(rng.choice([5, 10, 15, 25, 30, 60])), max(rng.uniform(-0.3, 1), 0)
+    return simulate_crowd(
+        people=int(np.exp(rng.uniform(0, 4.5))),
+        frames=int(seconds * fps),
+        fps=fps,
+        speed=np.exp(rng.uniform(-1, 3)),
+        aspect=np.exp(rng.uniform(-1.2, 0.9)),
+        wander=np.exp(rng.uniform(-3, 0.7)),
+        jitter=0.06 * sloppiness,
+        misses=0.25 * sloppiness,
+        false_boxes=3 * sloppiness,
+        seed=int(rng.integers(1 << 32, 1 << 48)),  # far from the seeds that people try
+    )

@@ -1,7 +1,7 @@
 """The tracking pipeline."""
 
 import warnings
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -9,47 +9,72 @@ import numpy as np
 
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.model_files import load_model, restore, save_model
-from graphtraj.tracking.gaps import add_skipped_boxes, fill_gaps
-from graphtraj.tracking.network import LinkNetwork
+from graphtraj.tracking.clock import frame_spacing
+from graphtraj.tracking.flat.linking import track_flat
+from graphtraj.tracking.flat.network import LinkNetwork
+from graphtraj.tracking.flat.settings import Settings
+from graphtraj.tracking.gaps import fill_gaps
+from graphtraj.tracking.hierarchy.network import HierarchyNet
+from graphtraj.tracking.hierarchy.offline import track_whole
+from graphtraj.tracking.hierarchy.window import Options, Window
 from graphtraj.tracking.records import Detections, Tracks
-from graphtraj.tracking.rounding import round_exactly, round_greedily, track_numbers
-from graphtraj.tracking.sampling import frame_step, in_sampled_frames, nominal_fps
-from graphtraj.tracking.settings import Settings
+from graphtraj.tracking.rounding import round_exactly, round_greedily
+from graphtraj.tracking.streaming import Stream
 from graphtraj.tracking.validation import BoxFormat, as_detections, check_fps
-from graphtraj.tracking.windows import likely_links
 
 TASK = "track"
-SHIPPED_WEIGHTS = Path(__file__).with_name("tracker.safetensors")
+SHIPPED = {
+    "hierarchy": Path(__file__).parent / "hierarchy" / "tracker.safetensors",
+    "mpntrack": Path(__file__).parent / "flat" / "mpntrack.safetensors",
+}
+MAX_GAP = 2.0  # seconds
 _ROUNDINGS = {"exact": round_exactly, "greedy": round_greedily}
 _SUSPICIOUS_SHARE = 0.1  # of the boxes, in tracks
 _LONGEST_GAP = 60.0  # seconds
 
+RoundingName = Literal["exact", "greedy"]
+
+
+def _network(stored: dict[str, Any]) -> HierarchyNet | LinkNetwork:
+    if "hierarchy" in stored:
+        return HierarchyNet(**stored["hierarchy"])
+    return LinkNetwork(Settings(**stored))
+
+
+def _options(fps: float, spacing: int, rounding: str, max_gap: float, smooth: bool) -> Options:
+    if rounding not in _ROUNDINGS:
+        raise InputError(f"rounding must be 'exact' or 'greedy', not {rounding!r}")
+    if not 0 <= max_gap <= _LONGEST_GAP:
+        raise InputError(f"max_gap must be from 0 to {_LONGEST_GAP:g} seconds, not {max_gap}")
+    return Options(check_fps(fps), spacing, _ROUNDINGS[rounding], int(max_gap * fps), smooth)
+
 
 class Tracker:
-    """Turns a video's detections into tracks.
+    """Turns a video's detections into tracks, all at once or frame by frame.
 
     Example:
         >>> tracks = Tracker.load().track(boxes, frame, score, fps=25)
         >>> tracks.frame, tracks.id, tracks.boxes
 
     Args:
-        settings: How detections become graphs.
-        network: Scores the graphs' edges.
+        network: The hierarchy's, or the flat one of the MPNTrack paper.
     """
 
-    def __init__(self, settings: Settings, network: LinkNetwork) -> None:
-        self.settings, self.network = settings, network.eval()
+    def __init__(self, network: HierarchyNet | LinkNetwork) -> None:
+        self.network = network.eval()
+        self._stream: Stream | None = None
 
     @classmethod
     def load(cls, path: str | Path | None = None) -> Self:
-        """The shipped tracker, or the one in a model file."""
-        path = SHIPPED_WEIGHTS if path is None else Path(path)
+        """The shipped tracker, the shipped flat one for `"mpntrack"`, or the one in a model file."""
+        path = SHIPPED["hierarchy"] if path is None else SHIPPED.get(str(path), Path(path))
         stored, weights = load_model(path, TASK)
-        network = restore(path, lambda: LinkNetwork(Settings(**stored)), weights)
-        return cls(Settings(**stored), network)
+        return cls(restore(path, lambda: _network(stored), weights))
 
     def save(self, path: str | Path) -> None:
-        save_model(Path(path), TASK, asdict(self.settings), self.network.state_dict())
+        settings = self.network.settings
+        stored = asdict(settings) if isinstance(settings, Settings) else {"hierarchy": settings}
+        save_model(Path(path), TASK, stored, self.network.state_dict())
 
     def track(
         self,
@@ -70,7 +95,7 @@ class Tracker:
             frame: Whole frame numbers, [N].
             score: The detector's confidence on any scale, [N].
             fps: Frame numbers a second.
-            embedding: Appearance, [N, D], for weights that were trained with it.
+            embedding: Appearance of any width and origin, [N, D].
             category: Classes, [N]. No track mixes two.
             box_format: `"xyxy"` for corners, `"cxcywh"` for centres and sizes, or `"ltwh"` to skip
                 the check that the boxes are not corners. The result is always `"ltwh"`.
@@ -84,69 +109,101 @@ class Tracker:
         detections: Detections,
         fps: float = 30,
         *,
-        rounding: Literal["exact", "greedy"] = "exact",
+        max_gap: float = MAX_GAP,
+        smooth: bool = True,
+        rounding: RoundingName = "exact",
         stride: int | None = None,
-        max_gap: float = 2.0,
         progress: str | None = None,
     ) -> Tracks:
-        """Track what `read_detections` returns. Boxes that join no track are left out.
+        """Track what `read_detections` returns. Boxes that join no true track are left out.
 
         Args:
             detections: In any order.
             fps: Frame numbers a second.
-            rounding: How to settle links that compete for a detection.
-            stride: Sampled frames from one window to the next. By default, the most that lets a
-                link of any length fit into some window. The paper uses 1.
-            max_gap: Interpolate gaps of up to this many seconds. With 0, only input boxes return.
+            max_gap: Fill gaps of up to this many seconds. With 0, every box has an input row.
+            smooth: Whether to correct each box from its neighbours in time. The flat model does not.
+            rounding: How to settle links that compete for a box.
+            stride: For the flat model, sampled frames from one window to the next. By default, the
+                most that lets a link of any length fit into some window. The paper uses 1.
             progress: The label of a progress bar, to show one.
         """
-        settings, fps = self.settings, check_fps(fps)
-        if stride is None:
-            stride = max(settings.window - settings.max_frame_distance, 1)
-        if rounding not in _ROUNDINGS:
-            raise InputError(f"rounding must be 'exact' or 'greedy', not {rounding!r}")
-        if not 1 <= stride < settings.window:
-            raise InputError(f"stride must be from 1 to {settings.window - 1}, not {stride}")
-        if not 0 <= max_gap <= _LONGEST_GAP:
-            raise InputError(f"max_gap must be from 0 to {_LONGEST_GAP:g} seconds, not {max_gap}")
-
-        detections = self._with_usable_embedding(detections)
         rows = detections.usable_rows()
-        detections = detections[rows]
-        if len(rows) == 0:
-            return Tracks(detections.frame, detections.boxes, rows, rows, detections.category)
-        step = frame_step(detections, fps, settings)
-        is_sampled = in_sampled_frames(detections.frame, step, detections.frame[0])
-        sampled = detections[is_sampled]
+        frame = detections.frame[rows]
+        options = _options(fps, frame_spacing(frame), rounding, max_gap, smooth)
+        if stride is not None and isinstance(self.network, HierarchyNet):
+            raise InputError("stride is an option of the flat model, mpntrack, alone")
+        if len(rows) == 0 or frame[0] == frame[-1]:  # no other frame could tell which are false
+            alone = detections[rows]
+            return Tracks(frame, alone.boxes, np.arange(len(rows)) + 1, rows, alone.category)
 
-        links = likely_links(
-            sampled, nominal_fps(fps, step), step, stride, settings, self.network, progress
-        )
-        kept = _ROUNDINGS[rounding](*links)
-        number = track_numbers(links.earlier[kept], links.later[kept], len(sampled))
-        tracks = Tracks(sampled.frame, sampled.boxes, number, rows[is_sampled], sampled.category)
-        # A lone box is taken for a false one, unless there is no other frame to confirm it.
-        if sampled.frame[0] != sampled.frame[-1]:
-            tracks = tracks[np.bincount(number)[number] > 1]
-        if len(tracks) < _SUSPICIOUS_SHARE * len(sampled):
+        if isinstance(self.network, LinkNetwork):
+            tracks = track_flat(
+                self.network, detections, rows, fps, options.rounding, stride, progress
+            )
+            tracks = fill_gaps(tracks, options.most_filled)
+        else:
+            tracks = track_whole(Window(self.network, options), detections, rows, progress)
+        if (share := np.count_nonzero(tracks.row >= 0) / len(rows)) < _SUSPICIOUS_SHARE:
             warnings.warn(
-                f"only {len(tracks) / len(sampled):.0%} of the boxes joined a track. Check the "
-                f"frame rate ({fps:g}), the order of the columns and the box format",
+                f"only {share:.0%} of the boxes joined a track. Check the frame rate ({fps:g}), "
+                "the order of the columns and the box format",
                 stacklevel=2,
             )
-        tracks = replace(tracks, id=np.unique(tracks.id, return_inverse=True)[1] + 1)
-        tracks = add_skipped_boxes(tracks, detections[~is_sampled], rows[~is_sampled], step)
-        return fill_gaps(tracks, int(max_gap * fps))
+        return tracks
 
-    def _with_usable_embedding(self, detections: Detections) -> Detections:
-        needed = self.settings.embedding_width
-        given = None if detections.embedding is None else detections.embedding.shape[1]
-        if needed is None and given is not None:
-            warnings.warn(
-                "these weights were trained without embeddings, and ignore them", stacklevel=3
-            )
-            return replace(detections, embedding=None)
-        if needed != given and len(detections):
-            found = "there are none" if given is None else f"these have {given}"
-            raise InputError(f"these weights need embeddings of {needed} values, but {found}")
-        return detections
+    def start(
+        self,
+        fps: float = 30,
+        delay: int = 0,
+        *,
+        max_gap: float = MAX_GAP,
+        smooth: bool = True,
+        rounding: RoundingName = "exact",
+    ) -> Self:
+        """Begin a stream of frames for `update`, and forget any earlier one.
+
+        Args:
+            fps: Calls of `update` for each second of video.
+            delay: Frames for which a result is held back, so that later frames can improve it.
+                With none, boxes are neither filled in nor smoothed.
+            max_gap: As for `track_detections`. A box is filled in if its gap ends within the delay.
+            smooth: As for `track_detections`.
+            rounding: As for `track_detections`.
+        """
+        if not isinstance(self.network, HierarchyNet):
+            raise InputError("the flat model cannot stream: it needs whole windows")
+        self._stream = Stream(self.network, _options(fps, 1, rounding, max_gap, smooth), delay)
+        return self
+
+    @property
+    def stream(self) -> Stream:
+        """The state of `update`."""
+        return self._stream or self.start().stream
+
+    def update(
+        self,
+        boxes: Any,
+        score: Any = None,
+        *,
+        embedding: Any = None,
+        category: Any = None,
+        box_format: BoxFormat | None = None,
+    ) -> Any:
+        """Take the next frame's boxes, and give the `Tracks` of the frame `delay` frames before.
+
+        Call it for every frame, also for one without boxes. Frames count from 1, and `row` counts
+        within a frame. Without `start`, there are 30 frames a second and no delay.
+
+        Args:
+            boxes: As for `track`, [N, 4]; or `supervision.Detections`, and the result is then too.
+            score: As for `track`.
+            embedding: As for `track`.
+            category: As for `track`.
+            box_format: As for `track`.
+        """
+        return self.stream.update(boxes, score, embedding, category, box_format)
+
+    def flush(self) -> Any:
+        """End the stream, and give the frames that were still held back. The next `update` begins
+        another video, with the same settings."""
+        return self.stream.flush()

@@ -10,6 +10,7 @@ from graphtraj.tracking.records import Detections
 
 BoxFormat = Literal["ltwh", "xyxy", "cxcywh"]
 
+DEFAULT_FPS = 30.0
 MOST_BOXES_PER_FRAME = 5_000
 LARGEST_COORDINATE = 1e12
 HIGHEST_FPS = 10_000
@@ -73,6 +74,12 @@ def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> n
     return np.concatenate([start, size], axis=1)
 
 
+def as_embedding(embedding: Any, count: int, place: Place) -> np.ndarray | None:
+    """[count, D] in float32, or None if it has no columns."""
+    embedding = as_array(embedding, "embedding", np.float32, (count, "D"))
+    return _finite(embedding, "embedding", place) if embedding.shape[1] else None
+
+
 def as_detections(
     boxes: Any,
     frame: Any,
@@ -95,8 +102,7 @@ def as_detections(
     if score is not None:
         score = _finite(as_array(score, "score", np.float64, (count,)), "score", place)
     if embedding is not None:
-        embedding = as_array(embedding, "embedding", np.float32, (count, "D"))
-        embedding = _finite(embedding, "embedding", place) if embedding.shape[1] else None
+        embedding = as_embedding(embedding, count, place)
     if category is not None:
         category = as_array(category, "category", None, (count,))
         if category.dtype.kind == "f":

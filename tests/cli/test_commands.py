@@ -1,17 +1,13 @@
-import inspect
 import json
 import runpy
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from graphtraj.cli.tracking import train
 from graphtraj.tracking import Tracker, read_detections, read_tracks, simulate_crowd
-from graphtraj.tracking.training import Recipe
 from tests.helpers import run_python, write_sequence
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -34,12 +30,6 @@ with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()) 
 print("evaluate" in text.getvalue(), "torch" in sys.modules)
 """
     assert run_python(code) == "True False"
-
-
-def test_the_train_command_has_the_recipes_defaults():
-    # The command repeats them, because importing `Recipe` would load torch for `--help`.
-    options, recipe = inspect.signature(train).parameters, asdict(Recipe())
-    assert {name: options[name].default for name in recipe} == recipe
 
 
 def test_demo(run):
@@ -112,19 +102,27 @@ def test_evaluate(run, sequences):
     run("track data -o out")
     again = json.loads(run("evaluate track data --results out --json --no-baselines"))["results"]
     assert again["all"] == pytest.approx(scores["all"])
+    live = json.loads(run("evaluate track data --json --no-baselines --delay 0"))["graphtraj"]
+    assert 60 < live["all"]["HOTA"] < scores["all"]["HOTA"]
     table = run("evaluate track data --half")
     assert all(word in table for word in ("[red]yard", "graphtraj", "overlap", "IDF1"))
     assert f"{scores['all']['HOTA']:.1f} " not in table.partition("graphtraj")[2][:12]
 
 
-def test_train_on_labels_alone_then_track(run, tmp_path, sequences):
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ("--set steps_per_epoch=2 --set num_steps=1", "HierarchyNet"),
+        ("--model mpntrack --set windows_per_epoch=4 --set k=9", "LinkNetwork"),
+    ],
+)
+def test_train_on_labels_alone_then_track(run, tmp_path, sequences, options, kind):
     write_sequence(tmp_path / "labels", simulate_crowd(4, 40), detections=False)
     run(
-        "train track labels data -o model --half --epochs 2 --windows-per-epoch 4"
-        " --simulated 1 --resume"
+        f"train track data --whole labels -o model --half --epochs 2 --simulated 1 --resume {options}"
     )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "labels", "model"]
-    assert Tracker.load("model").settings.embedding_width is None
+    assert type(Tracker.load("model").network).__name__ == kind
     run("track data -o out --model model --rounding greedy")
     assert len(list(Path("out").iterdir())) == 2
 

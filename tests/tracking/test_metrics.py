@@ -48,5 +48,5 @@ def test_the_overlap_baseline_follows_clean_boxes():
 def test_bytetrack_scores_what_others_measured(real_data):
     pytest.importorskip("trackers", reason="needs `make peers`")
     videos = [video.halves()[1] for video in read_videos(real_data / "mot" / "MOT17-FRCNN")]
-    scores = evaluate_trackers({"it": available_baselines()["ByteTrack"]}, videos)
+    scores = evaluate_trackers({"it": available_baselines(2, 20)["ByteTrack"]}, videos)
     assert scores["it"]["all"]["HOTA"] == pytest.approx(50.7, abs=0.15)

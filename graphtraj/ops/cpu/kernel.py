@@ -138,6 +138,11 @@ def compile_cached(
         return compiler(error_model="numpy", **options)(function)
 
 
+def serial_loop(function: Callable[..., Any]) -> Any:
+    """Compile a plain loop over NumPy arrays. It is safe in threads and in forked workers."""
+    return compile_cached(numba.njit, function, nogil=True, fastmath={"reassoc", "contract"})
+
+
 def _compile(variant: _Variant) -> Any:
     settings = (
         _FLOATS[variant.dtype],

@@ -6,18 +6,10 @@ from scipy.optimize import isotonic_regression
 from torch_geometric.data import Data
 
 from graphtraj.tracking.boxes import frame_slices, iou
+from graphtraj.tracking.flat.sampling import steadiness
 from graphtraj.tracking.records import Detections
-from graphtraj.tracking.sampling import steadiness
 
 NODE_FEATURES = 4
-
-
-def score_ranks(detections: Detections) -> np.ndarray:
-    """Each box's rank by score, between 0 and 1. Tied boxes share the middle of their ranks."""
-    if detections.score is None:
-        return np.full(len(detections), 0.5)
-    _, level, count = np.unique(detections.score, return_inverse=True, return_counts=True)
-    return (count.cumsum() - count / 2)[level] / len(detections)
 
 
 def score_features(detections: Detections) -> np.ndarray:
@@ -26,7 +18,7 @@ def score_features(detections: Detections) -> np.ndarray:
     One is its rank in the video, from 0 to 1. A rank means little without knowing how many boxes
     are junk, so the other is how steady the video's boxes with that score are, fitted to rise.
     """
-    rank, level, count = np.unique(score_ranks(detections), return_inverse=True, return_counts=True)
+    rank, level, count = np.unique(detections.ranks(), return_inverse=True, return_counts=True)
     steady = np.bincount(level, steadiness(detections)) / count
     return np.stack([rank, isotonic_regression(steady, weights=count).x], axis=1)[level]
 

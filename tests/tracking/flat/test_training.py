@@ -8,22 +8,16 @@ from torch.testing import assert_close
 from torch_geometric.loader import DataLoader
 
 from graphtraj.runtime.errors import InputError
-from graphtraj.tracking import Settings, Tracker, augmentation, simulate_crowd, training
+from graphtraj.tracking import Tracker, simulate_crowd
 from graphtraj.tracking.boxes import iou
-from graphtraj.tracking.datasets import TrackingWindows, label_detections
+from graphtraj.tracking.flat import augmentation, training
+from graphtraj.tracking.flat.datasets import TrackingWindows
+from graphtraj.tracking.flat.settings import Settings
+from graphtraj.tracking.flat.training import Recipe, link_loss, train_mpntrack
 from graphtraj.tracking.metrics import score_tracks
-from graphtraj.tracking.training import Recipe, link_loss, train_tracker
+from tests.helpers import with_embeddings
 
 SMALL = Settings(window=8, max_frame_distance=5, k=10, network={"aggr": "max", "num_steps": 3})
-
-
-def with_embeddings(video, width):
-    """Each person has a look of their own, and every box shows it with noise."""
-    detections, identity = label_detections(video)
-    rng = np.random.default_rng(width)
-    looks = rng.normal(size=(100, width))[identity] * (identity >= 0)[:, None]
-    embedding = (looks + 0.3 * rng.normal(size=looks.shape)).astype(np.float32)
-    return replace(video, detections=replace(detections, embedding=embedding))
 
 
 def test_loss_is_weighted_and_summed_over_steps():
@@ -32,18 +26,6 @@ def test_loss_is_weighted_and_summed_over_steps():
     assert link_loss(torch.zeros(1, 4), labels, 5.0) == pytest.approx((5 + 3) / 4 * math.log(2))
     assert link_loss(torch.zeros(1, 4), 0 * labels) == pytest.approx(math.log(2))
     assert link_loss(torch.zeros(2, 0), labels[:0]) == 0
-
-
-def test_detections_inherit_identities_and_labels_can_stand_in():
-    video = simulate_crowd(6, 30, misses=0, jitter=0.01, false_boxes=2)
-    detections, identity = label_detections(video)
-    overlap = iou(detections.boxes, video.labels.boxes) * (
-        detections.frame[:, None] == video.labels.frame
-    )
-    assert ((identity >= 0) == (overlap.max(1) >= 0.5)).all()
-    assert 0 < (identity < 0).sum() < (identity >= 0).sum()
-    hidden = replace(video.labels, visibility=np.where(video.labels.frame > 10, 0.1, 1))
-    assert label_detections(replace(video, detections=None, labels=hidden))[0].frame.max() == 10
 
 
 def test_augmentations_stay_within_the_papers_bounds():
@@ -75,7 +57,7 @@ def test_a_dense_window_keeps_to_the_edge_budget(reciprocal):
 def test_own_boxes_train_and_track(width, tmp_path):
     videos = [simulate_crowd(8, 100, seed=seed) for seed in range(2)]
     seen, unseen = (with_embeddings(video, width) if width else video for video in videos)
-    train_tracker([seen], Recipe(2, 150, 1, learning_rate=0.01), SMALL).save(tmp_path / "model")
+    train_mpntrack([seen], Recipe(2, 150, 1, learning_rate=0.01), SMALL).save(tmp_path / "model")
     tracker, rows = Tracker.load(tmp_path / "model"), unseen.detections
     tracks = tracker.track(rows.boxes, rows.frame, rows.score, embedding=rows.embedding)
     assert score_tracks([unseen], [tracks])["all"]["IDF1"] > 75
@@ -85,7 +67,7 @@ def test_own_boxes_train_and_track(width, tmp_path):
         ):
             tracker.track(rows.boxes, rows.frame)
         with pytest.raises(InputError, match="embeddings of one width, or none"):
-            train_tracker([seen, videos[0]])
+            train_mpntrack([seen, videos[0]])
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
@@ -94,7 +76,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
         Recipe(3, 4, 2, validation=0),
         tmp_path / "run.ckpt",
     )
-    unbroken = train_tracker(videos, recipe, SMALL)
+    unbroken = train_mpntrack(videos, recipe, SMALL)
     steps, step = [], training._Training.training_step
 
     def counted(module, *batch):
@@ -105,23 +87,23 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
 
     monkeypatch.setattr(training._Training, "training_step", counted)
     with pytest.raises(OSError, match="power cut"):
-        train_tracker(videos, recipe, SMALL, checkpoint)
+        train_mpntrack(videos, recipe, SMALL, checkpoint)
     with pytest.raises(InputError, match="add --resume"):
-        train_tracker(videos, recipe, SMALL, checkpoint)
+        train_mpntrack(videos, recipe, SMALL, checkpoint)
     with pytest.raises(InputError, match="different seed"):
-        train_tracker(videos, replace(recipe, seed=1), SMALL, checkpoint, resume=True)
+        train_mpntrack(videos, replace(recipe, seed=1), SMALL, checkpoint, resume=True)
     with pytest.raises(InputError, match="different data"):
-        train_tracker([replace(videos[0], fps=5)], recipe, SMALL, checkpoint, resume=True)
-    resumed = train_tracker(videos, recipe, SMALL, checkpoint, resume=True)
+        train_mpntrack([replace(videos[0], fps=5)], recipe, SMALL, checkpoint, resume=True)
+    resumed = train_mpntrack(videos, recipe, SMALL, checkpoint, resume=True)
     assert steps == [0, 1, 2, 3, 2, 3, 4, 5]
     assert_close(resumed.network.state_dict(), unbroken.network.state_dict(), rtol=0, atol=0)
 
 
 def test_nothing_to_train_on():
     with pytest.raises(InputError, match="nothing to train on"):
-        train_tracker([simulate_crowd(5, 1)])
+        train_mpntrack([simulate_crowd(5, 1)])
     video = simulate_crowd(5, 20)
     with pytest.raises(InputError, match="nothing to train on"):
-        train_tracker(
+        train_mpntrack(
             [replace(video, labels=replace(video.labels, id=-np.ones_like(video.labels.id)))]
         )

@@ -1,13 +1,11 @@
 """Trains a tracker on labelled videos."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import lightning
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -16,13 +14,14 @@ from torch_geometric.loader import DataLoader
 
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.training import FreshEachEpoch, fit, rate_factor
-from graphtraj.tracking.datasets import TrackingWindows, label_detections
-from graphtraj.tracking.network import LinkNetwork
+from graphtraj.tracking.flat.datasets import TrackingWindows
+from graphtraj.tracking.flat.network import LinkNetwork
+from graphtraj.tracking.flat.settings import Settings
 from graphtraj.tracking.records import Video
 from graphtraj.tracking.rounding import constraint_satisfaction
-from graphtraj.tracking.settings import Settings
-from graphtraj.tracking.simulation import simulate_crowd
+from graphtraj.tracking.simulation import varied_crowd
 from graphtraj.tracking.tracker import TASK, Tracker
+from graphtraj.tracking.truth import digest, hold_out
 
 _WARM_UP = 0.05  # of the steps
 _VALIDATION_WINDOWS = 128
@@ -118,22 +117,6 @@ class _Training(lightning.LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
-def _varied_crowd(seed: int) -> Video:
-    rng = np.random.default_rng(seed)
-    fps, sloppiness = float(rng.choice([5, 10, 15, 25, 30])), max(rng.uniform(-0.3, 1), 0)
-    return simulate_crowd(
-        people=int(np.exp(rng.uniform(0, 4.5))),
-        frames=int(3 * fps),
-        fps=fps,
-        speed=np.exp(rng.uniform(-1, 3)),
-        aspect=np.exp(rng.uniform(-1.2, 0.9)),
-        jitter=0.06 * sloppiness,
-        misses=0.25 * sloppiness,
-        false_boxes=3 * sloppiness,
-        seed=int(rng.integers(1 << 32, 1 << 48)),  # far from the seeds that people try
-    )
-
-
 def _embedding_width(videos: Sequence[Video]) -> int | None:
     widths = {}
     for video in videos:
@@ -145,7 +128,7 @@ def _embedding_width(videos: Sequence[Video]) -> int | None:
     return next(iter(widths), None)
 
 
-def train_tracker(
+def train_mpntrack(
     videos: Sequence[Video],
     recipe: Recipe | None = None,
     settings: Settings | None = None,
@@ -167,41 +150,19 @@ def train_tracker(
     settings = replace(settings or Settings(), embedding_width=_embedding_width(videos))
     if recipe.simulated and settings.embedding_width:
         raise InputError("simulated videos have no embeddings, so they cannot join videos that do")
-    training = [_varied_crowd(recipe.seed + number) for number in range(recipe.simulated)]
-    validation = []
-    for video in videos:
-        spare = int(recipe.validation * (video.last - video.first + 1))
-        # A shorter piece would say little, and a short video needs all its frames.
-        spare = spare if spare >= settings.window // 2 else 0
-        training.append(video.between(video.first, video.last - spare))
-        validation += [video.between(video.last - spare + 1, video.last)] if spare else []
+    training, validation = hold_out(videos, recipe.validation, settings.window // 2)
+    training += [varied_crowd(recipe.seed + number, 3) for number in range(recipe.simulated)]
 
     max_edges = recipe.edge_budget // recipe.batch_size
     count = recipe.epochs * recipe.windows_per_epoch
     windows = TrackingWindows(training, settings, count, True, max_edges, recipe.seed)
     held_out = []
-    if any(map(_has_links, validation)):
+    if validation:
         count = min(_VALIDATION_WINDOWS, recipe.windows_per_epoch)
         held_out = list(TrackingWindows(validation, settings, count, False, max_edges))
-    run = asdict(recipe) | asdict(settings) | {"data": _digest(videos)}
+    run = asdict(recipe) | asdict(settings) | {"data": digest(videos)}
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         module = _Training(LinkNetwork(settings), recipe, windows, held_out)
         fit(module, TASK, run, recipe.epochs, checkpoint, resume, progress)
-    return Tracker(settings, module.network)
-
-
-def _digest(videos: Sequence[Video]) -> str:
-    """Tells whether a resumed run has the same data."""
-    digest = hashlib.sha256()
-    for video in videos:
-        digest.update(np.array([video.fps, video.first, video.last], np.float64).tobytes())
-        for rows in (video.detections, video.labels):
-            if rows is not None:
-                digest.update(np.column_stack([rows.frame, rows.boxes]).tobytes())
-    return digest.hexdigest()
-
-
-def _has_links(video: Video) -> bool:
-    detections, identity = label_detections(video)
-    return len(np.unique(detections.frame[identity >= 0])) > 1
+    return Tracker(module.network)

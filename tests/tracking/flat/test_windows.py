@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from graphtraj.tracking import Settings, simulate_crowd
-from graphtraj.tracking.nodes import as_nodes
-from graphtraj.tracking.sampling import in_sampled_frames
-from graphtraj.tracking.windows import likely_links, window_rows
+from graphtraj.tracking import simulate_crowd
+from graphtraj.tracking.flat.nodes import as_nodes
+from graphtraj.tracking.flat.sampling import in_sampled_frames
+from graphtraj.tracking.flat.settings import Settings
+from graphtraj.tracking.flat.windows import likely_links, window_rows
 
 
 def test_windows_skip_empty_stretches():

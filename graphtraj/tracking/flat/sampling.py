@@ -3,8 +3,8 @@
 import numpy as np
 
 from graphtraj.tracking.boxes import frame_slices, iou
+from graphtraj.tracking.flat.settings import Settings
 from graphtraj.tracking.records import Detections
-from graphtraj.tracking.settings import Settings
 
 _FRAMES_INSPECTED = 300
 _MOST_OVERLAP_LOST = 0.5  # from one sampled frame to the next

@@ -5,8 +5,8 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from graphtraj.models import MPNTrack
-from graphtraj.tracking.nodes import NODE_FEATURES
-from graphtraj.tracking.settings import Settings
+from graphtraj.tracking.flat.nodes import NODE_FEATURES
+from graphtraj.tracking.flat.settings import Settings
 
 # Typical sizes, for a true link, of the six link features, the two velocities, the moves of the
 # four sides and 1 - IoU.
@@ -34,6 +34,7 @@ class LinkNetwork(torch.nn.Module):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
+        self.settings = settings
         self.mpn = MPNTrack(NODE_FEATURES, len(_SCALES), **settings.network)
 
     def forward(self, graph: Data, all_steps: bool = False) -> Tensor:

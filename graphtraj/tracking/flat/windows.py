@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from graphtraj.runtime.progress import with_progress
-from graphtraj.tracking.network import LinkNetwork
-from graphtraj.tracking.nodes import as_nodes, node_features, score_features
+from graphtraj.tracking.flat.network import LinkNetwork
+from graphtraj.tracking.flat.nodes import as_nodes, node_features, score_features
+from graphtraj.tracking.flat.settings import Settings
 from graphtraj.tracking.records import Detections
-from graphtraj.tracking.settings import Settings
 
 
 class Links(NamedTuple):

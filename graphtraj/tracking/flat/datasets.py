@@ -9,54 +9,25 @@ import torch
 from torch_geometric.data import Data, Dataset
 
 from graphtraj.runtime.errors import InputError
-from graphtraj.tracking import augmentation
-from graphtraj.tracking.boxes import match_in_frames
-from graphtraj.tracking.folders import read_videos
-from graphtraj.tracking.nodes import (
+from graphtraj.tracking.flat import augmentation
+from graphtraj.tracking.flat.nodes import (
     as_nodes,
     node_features,
     score_features,
-    score_ranks,
 )
-from graphtraj.tracking.records import Detections, Video
-from graphtraj.tracking.sampling import frame_step, in_sampled_frames, nominal_fps
-from graphtraj.tracking.settings import Settings
-
-_LEAST_IOU = 0.5  # for a detection to inherit a label's identity
-_LEAST_VISIBILITY = 0.2  # for a label to stand in for a detection
-
-
-def label_detections(video: Video) -> tuple[Detections, np.ndarray]:
-    """A video's detections in order, and the identity of each, or -1 for a false one.
-
-    A video without detections gives its visible labels in their place.
-    """
-    if (labels := video.labels) is None:
-        raise InputError(f"{video.name} has no labels to train on")
-    labels = labels[np.argsort(labels.frame, kind="stable")]
-    identity = np.maximum(labels.id, -1)
-    if video.detections is None:
-        rows = Detections(labels.frame, labels.boxes).usable_rows()
-        rows = rows[labels.scored[rows] & (labels.visibility[rows] >= _LEAST_VISIBILITY)]
-        return Detections(labels.frame[rows], labels.boxes[rows]), identity[rows]
-    detections = video.detections[video.detections.usable_rows()]
-    # Of two boxes on one person the surer takes the identity, which is a rule that can be learnt.
-    partner = match_in_frames(
-        detections.frame,
-        detections.boxes,
-        labels.frame,
-        labels.boxes,
-        _LEAST_IOU,
-        bonus=score_ranks(detections),
-    )
-    return detections, np.append(identity, -1)[partner]
+from graphtraj.tracking.flat.sampling import frame_step, in_sampled_frames, nominal_fps
+from graphtraj.tracking.flat.settings import Settings
+from graphtraj.tracking.folders import read_videos
+from graphtraj.tracking.records import Video
+from graphtraj.tracking.truth import label_detections
 
 
 class _Source:
     """One video, ready to be cut into windows."""
 
     def __init__(self, video: Video, settings: Settings) -> None:
-        self.detections, self.identity = label_detections(video)
+        self.detections, labels = label_detections(video)
+        self.identity = labels.id
         if settings.embedding_width is None:
             self.detections = replace(self.detections, embedding=None)
         self.fps, self.are_labels = video.fps, video.detections is None

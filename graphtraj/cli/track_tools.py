@@ -1,0 +1,74 @@
+"""`graphtraj embed`, `graphtraj render` and `graphtraj locate`: before and after tracking."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from graphtraj.cli.tracking import BoxFormat, files_of
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.files import atomic_path, check_output
+
+TrackFile = Annotated[Path, Argument(metavar="TRACKS", help="A tracker's result.")]
+_VIDEO = "A video file, or a folder of numbered pictures."
+
+
+def embed(
+    source: Annotated[Path, Argument(metavar="DETECTIONS", help="As for `graphtraj track`.")],
+    video: Annotated[Path, Argument(help=_VIDEO)],
+    out: Annotated[Path, Option("--out", "-o", help="The .npy file for `track --embeddings`.")],
+    model: Annotated[
+        str | None, Option(help="A convolutional network in timm. By default a ResNet-18.")
+    ] = None,
+    box_format: BoxFormat = None,
+) -> None:
+    """Compute the appearance of each detection from the video."""
+    import numpy as np
+
+    from graphtraj.tracking import read_detections
+    from graphtraj.tracking.embedding import DEFAULT_MODEL, embed_detections
+
+    check_output(out, [*files_of(source), *files_of(video)])
+    detections = read_detections(source, box_format)
+    embedding = embed_detections(detections, video, model or DEFAULT_MODEL, "Embedding")
+    with atomic_path(out) as scratch, scratch.open("wb") as file:
+        np.save(file, embedding)
+    print("{:,} embeddings of {} values, in {}".format(*embedding.shape, out), file=sys.stderr)
+
+
+def render(
+    source: TrackFile,
+    out: Annotated[Path, Option("--out", "-o", help="The video to write, such as tracks.mp4.")],
+    video: Annotated[Path | None, Option(help=f"{_VIDEO} By default a blank picture.")] = None,
+    fps: Annotated[float | None, Option(help="By default the video's, or else 30.")] = None,
+) -> None:
+    """Draw tracks over a video, or without one."""
+    from graphtraj.tracking import read_tracks, render_tracks
+
+    check_output(out, [source, *([] if video is None else files_of(video))])
+    render_tracks(out, read_tracks(source), video, fps)
+    print(f"Wrote {out}", file=sys.stderr)
+
+
+def locate(
+    source: TrackFile,
+    out: Annotated[Path, Option("--out", "-o", help="The CSV file for `graphtraj forecast`.")],
+    homography: Annotated[
+        Path | None,
+        Option(
+            help="A 3 x 3 matrix from pixels to metres, or rows of x, y in pixels and in metres."
+        ),
+    ] = None,
+    scale: Annotated[float | None, Option(help="Or metres a pixel, for a view from above.")] = None,
+) -> None:
+    """Turn tracks into positions on the ground, in metres."""
+    from graphtraj.tracking import on_ground, read_tracks
+    from graphtraj.tracking.ground import read_homography, write_positions
+
+    if (homography is None) == (scale is None):
+        raise InputError("give either --homography or --scale")
+    check_output(out, [source, homography])
+    matrix = None if homography is None else read_homography(homography)
+    write_positions(out, on_ground(read_tracks(source), matrix, scale))
+    print(f"Wrote {out}", file=sys.stderr)

@@ -1,0 +1,143 @@
+"""Reads what detectors write, other than tables: YOLO's and KITTI's folders, and COCO's JSON."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphtraj.runtime.arrays import refuse_first
+from graphtraj.runtime.errors import InputError
+from graphtraj.tracking.records import Detections
+from graphtraj.tracking.validation import BoxFormat, as_detections
+
+KITTI_IGNORED = "dontcare"  # the class of regions that nobody labelled
+_NUMBERED = re.compile(r"(.*?)(\d{1,15})\D*", re.DOTALL)
+_YOLO_WIDTHS, _KITTI_WIDTHS = (5, 6, 7), (15, 16)
+
+
+def frame_numbers(names: list[str], where: Path) -> list[int]:
+    """The last number in each of the distinct `names`, which must be of one video."""
+    found = [_NUMBERED.fullmatch(name) for name in names]
+    numbered: dict[int, str] = {}
+    for name, match in zip(names, found, strict=True):
+        if match is None or found[0] is None:
+            raise InputError(f"{where}: {name!r} has no frame number in its name")
+        if match[1] != found[0][1] or int(match[2]) in numbered:
+            other = numbered.get(int(match[2]), names[0])
+            raise InputError(
+                f"{where}: {other!r} and {name!r} are not two frames of one video. "
+                "Track each video by itself"
+            )
+        numbered[int(match[2])] = name
+    return list(numbered)
+
+
+def label_files(folder: Path) -> list[Path]:
+    """A folder's text files for single frames, also if they lie in its `labels`."""
+    folder = folder / "labels" if (folder / "labels").is_dir() else folder
+    files = (file for file in sorted(folder.iterdir()) if file.suffix.lower() == ".txt")
+    return [file for file in files if file.name[0] != "." and re.search(r"\d", file.stem)]
+
+
+def read_label_folder(folder: Path) -> Detections:
+    """A file for each frame, with YOLO's rows (class, centre and size from 0 to 1, then optionally
+    a score and a track) or those of KITTI's object benchmark."""
+    if not (files := label_files(folder)):
+        raise InputError(f"{folder} has no label file with a frame number in its name")
+    rows, origins = [], []
+    for file, frame in zip(files, frame_numbers([f.stem for f in files], folder), strict=True):
+        for number, line in enumerate(file.read_text("utf-8-sig", "replace").splitlines(), 1):
+            if line.strip():
+                rows.append(line.split())
+                origins.append((file, number, frame))
+    if not rows:
+        return as_detections([], [])
+
+    def place(row: int) -> str:
+        return "{}, line {}".format(*origins[row])
+
+    widths = np.array([len(row) for row in rows])
+    width = widths[0] if widths[0] in _YOLO_WIDTHS + _KITTI_WIDTHS else -1
+    refuse_first(
+        widths != width,
+        place,
+        lambda row: (
+            f"the row has {widths[row]} values, but "
+            + (
+                f"the first has {width}"
+                if row
+                else "YOLO's boxes have 5 to 7, and KITTI's 15 or 16"
+            )
+        ),
+    )
+    cells = pd.DataFrame(rows)
+    values = cells.iloc[:, 1:].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    refuse_first(~np.isfinite(values), place, lambda _: "a value is not a finite number")
+    frame, category = [origin[2] for origin in origins], pd.to_numeric(cells[0], errors="coerce")
+    category = cells[0].str.casefold().to_numpy(str) if category.isna().any() else category
+    if width in _KITTI_WIDTHS:
+        boxes = values[:, 3:7] * (category != KITTI_IGNORED)[:, None]
+        score = values[:, 14] if width == _KITTI_WIDTHS[1] else None
+        return as_detections(boxes, frame, score, None, category, "xyxy", place)
+    refuse_first(
+        np.abs(values[:, :4]) > 2,
+        place,
+        lambda _: "YOLO's boxes are shares of the image, from 0 to 1, and this one is not",
+    )
+    # A sixth column of whole numbers above 1 is a track's.
+    has_score = width > 5 and (values[:, 4].max() <= 1 or (values[:, 4] % 1).any())
+    score = values[:, 4] if has_score else None
+    return as_detections(values[:, :4], frame, score, None, category, "cxcywh", place)
+
+
+def _coco_frames(path: Path, ids: list[Any], images: list[dict[str, Any]]) -> list[Any]:
+    """An image's frame is its `frame_id`, else the number in its name, else its id."""
+    by_id, used = {image["id"]: image for image in images}, list(dict.fromkeys(ids))
+    entries = [by_id.get(one, {}) for one in used]
+    if len({entry.get("video_id") for entry in entries}) > 1:
+        raise InputError(f"{path} holds several videos. Track each video by itself")
+    frames: list[Any] = used
+    if all("frame_id" in entry for entry in entries):
+        frames = [entry["frame_id"] for entry in entries]
+    elif all("file_name" in entry for entry in entries):
+        frames = frame_numbers([str(Path(e["file_name"]).with_suffix("")) for e in entries], path)
+    elif any(isinstance(one, str) for one in used):
+        frames = frame_numbers([str(one) for one in used], path)
+    frame_of = dict(zip(used, frames, strict=True))
+    return [frame_of[one] for one in ids]
+
+
+def read_coco(path: Path, box_format: BoxFormat | None = None) -> Detections:
+    """A list of `image_id`, `bbox`, `score` and `category_id`, or a data set with `annotations`."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    entries = content.get("annotations") if isinstance(content, dict) else content
+    if not isinstance(entries, list):
+        raise InputError(f"{path} is not COCO's JSON: it has no list of boxes")
+
+    def place(row: int) -> str:
+        return f"{path}, entry {row + 1}"
+
+    def column(name: str, is_needed: bool = False) -> Any:
+        values = [entry.get(name) if isinstance(entry, dict) else None for entry in entries]
+        is_missing = np.array([value is None for value in values], bool)
+        if is_missing.all() and not is_needed:
+            return None
+        refuse_first(is_missing, place, lambda _: f"{name} is missing")
+        return values
+
+    boxes, ids = column("bbox", is_needed=True), column("image_id", is_needed=True)
+    is_bad = np.array([not isinstance(box, list) or len(box) != 4 for box in boxes], bool)
+    refuse_first(is_bad, place, lambda _: "bbox must be left, top, width and height")
+    try:
+        frame = _coco_frames(path, ids, content.get("images", []) if entries is not content else [])
+    except (TypeError, KeyError) as error:
+        raise InputError(f"{path}: its images are not as in COCO ({error})") from None
+    return as_detections(
+        boxes, frame, column("score"), None, column("category_id"), box_format, place
+    )

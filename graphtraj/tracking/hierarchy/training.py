@@ -1,0 +1,91 @@
+"""Trains the hierarchical tracker on labelled videos."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from graphtraj.runtime.settings import build, check_numbers
+from graphtraj.runtime.training import fit
+from graphtraj.tracking.hierarchy.datasets import ClipBatches
+from graphtraj.tracking.hierarchy.loops import HierarchyLoop
+from graphtraj.tracking.hierarchy.network import HierarchyNet
+from graphtraj.tracking.records import Video
+from graphtraj.tracking.simulation import varied_crowd
+from graphtraj.tracking.tracker import TASK, Tracker
+from graphtraj.tracking.truth import digest, hold_out
+
+_VALIDATION_BATCHES = 12
+_LEAST_HELD_OUT = 18  # frames
+_SIMULATED_SECONDS = 6
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train."""
+
+    epochs: int = 10
+    steps_per_epoch: int = 200
+    batch_size: int = 6
+    """Clips in a batch."""
+    most_boxes: int = 2500
+    """In a clip. A denser one is cut down, which bounds the edges of a batch."""
+    learning_rate: float = 4e-3
+    weight_decay: float = 0.05
+    clip: float = 5.0
+    """The largest norm of a gradient."""
+    validation: float = 0.2
+    """The share of every video, at its end, that is held out to choose the best epoch."""
+    simulated: int = 150
+    """Simulated videos to add, with all kinds of shapes, speeds and detectors."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        positive = [
+            "epochs",
+            "steps_per_epoch",
+            "batch_size",
+            "most_boxes",
+            "learning_rate",
+            "clip",
+        ]
+        check_numbers(self, positive, {"validation": 0.9})
+
+
+def train_tracker(
+    videos: Sequence[Video],
+    recipe: Recipe | None = None,
+    checkpoint: Path | None = None,
+    resume: bool = False,
+    progress: bool = False,
+    options: Mapping[str, Any] | None = None,
+) -> Tracker:
+    """Train from scratch, on boxes alone. The result still uses any embeddings that it is given.
+
+    Args:
+        videos: With labels. One without detections trains on its labels' boxes.
+        recipe: How to train.
+        checkpoint: A file that holds the run's state after each epoch.
+        resume: Whether to go on from that file, if it exists.
+        progress: Whether to show a bar, and the losses of each epoch.
+        options: Arguments of `HierarchyNet`.
+    """
+    recipe = recipe or Recipe()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(recipe.seed)
+        network = build("the tracker", HierarchyNet, options or {})
+        training, validation = hold_out(videos, recipe.validation, _LEAST_HELD_OUT)
+        crowds = [
+            varied_crowd(recipe.seed + n, _SIMULATED_SECONDS) for n in range(recipe.simulated)
+        ]
+        sizes = recipe.batch_size, recipe.most_boxes
+        batches, held_out = ClipBatches(training, crowds, *sizes, recipe.seed), []
+        if validation:
+            plain = ClipBatches(validation, (), *sizes, augmented=False)
+            held_out = [plain[n] for n in range(min(_VALIDATION_BATCHES, recipe.steps_per_epoch))]
+        run = asdict(recipe) | network.settings | {"method": "hierarchy", "data": digest(videos)}
+        loop = HierarchyLoop(network, recipe, batches, held_out)
+        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress)
+    return Tracker(network)

@@ -1,0 +1,165 @@
+"""The stretch of a video that the tracker holds. Boxes enter it, are linked, leave it as tracks,
+and are then forgotten. Whole videos pass through it in long strides, and streams in short ones."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphtraj.tracking.clock import seconds_per_frame
+from graphtraj.tracking.hierarchy import finishing, smoothing
+from graphtraj.tracking.hierarchy.appearance import appearance_evidence, unit_rows
+from graphtraj.tracking.hierarchy.graphs import Graph
+from graphtraj.tracking.hierarchy.linking import MEMORY, YOUTH, Horizon, climb, still_alive
+from graphtraj.tracking.hierarchy.network import LADDER, LIVE, HierarchyNet
+from graphtraj.tracking.hierarchy.sightings import SIGHTING, as_sightings, join, observe
+from graphtraj.tracking.hierarchy.tracklets import Tracklets
+from graphtraj.tracking.records import Detections, Tracks
+from graphtraj.tracking.rounding import Rounding
+
+_TRUSTED = 0.55  # the least probability of a track that is reported
+_NO_ID = np.iinfo(np.int64).max
+BRIDGE = True
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a video is tracked."""
+
+    fps: float
+    spacing: int
+    """Frame numbers from one frame with detections to the next."""
+    rounding: Rounding
+    most_filled: int
+    """The longest gap to fill, in frame numbers."""
+    smooth: bool
+
+
+class Window:
+    """Frames must come in order."""
+
+    def __init__(self, network: HierarchyNet, options: Options) -> None:
+        self.network, self.options = network, options
+        self.step = seconds_per_frame(options.fps / options.spacing)
+        self.boxes = np.empty(0, SIGHTING)
+        self._embedding: np.ndarray | None = None
+        self._tracklets = Tracklets.of_single(np.empty(0, np.int64))
+        self._origin: int | None = None  # the first frame
+        self._linked = 0  # rows whose links are final
+        self._reported = -np.inf  # the last frame that has left
+        self._identities = 0
+        self._classes: dict[Any, int] = {}  # numbered in order of arrival
+
+    def frames_in(self, seconds: float) -> int:
+        """In frame numbers."""
+        return int(seconds / self.step) * self.options.spacing
+
+    def _time(self, frame: np.ndarray | float) -> np.ndarray:
+        return np.subtract(frame, self._origin or 0) * (self.step / self.options.spacing)
+
+    def _rows_through(self, frame: float) -> int:
+        return int(np.searchsorted(self.boxes["frame"], frame, "right"))
+
+    def add(self, detections: Detections, rows: np.ndarray) -> None:
+        """Take in whole frames, sorted as by `usable_rows`, with their `rows` in the input."""
+        if len(detections) == 0:
+            return
+        if self._origin is None:
+            self._origin = int(detections.frame[0])
+        if detections.category is not None:
+            names, number = np.unique(detections.category, return_inverse=True)
+            numbers = [
+                self._classes.setdefault(name, len(self._classes)) for name in names.tolist()
+            ]
+            detections = replace(detections, category=np.array(numbers)[number])
+        new, known = as_sightings(detections, self._time(detections.frame), self.step), self.boxes
+        new["row"] = rows
+        self.boxes = join(known, new) if len(known) else new
+        observe(self.boxes, len(known))
+        if detections.embedding is not None:
+            parts = [] if self._embedding is None else [self._embedding]
+            self._embedding = np.concatenate([*parts, unit_rows(detections.embedding)])
+
+    @torch.inference_mode()
+    def _judge(self, graph: Graph, level: int, nodes: Tracklets) -> tuple[np.ndarray, np.ndarray]:
+        of_links, of_nodes = (logits.numpy() for logits in self.network(graph, level))
+        if self._embedding is not None:
+            links = graph.links.numpy()
+            of_links += appearance_evidence(self.boxes, self._embedding, nodes, links, of_links)
+        return of_links, of_nodes
+
+    def _climb(self, tracklets: Tracklets, levels: range, settled: np.ndarray) -> Tracklets:
+        horizon = Horizon(np.array([[0, self.boxes["time"][-1]]]), np.reshape(settled, 1))
+        return climb(self.boxes, tracklets, levels, horizon, self._judge, self.options.rounding)
+
+    def _unlinked(self) -> Tracklets:
+        return Tracklets.of_single(np.arange(self._linked, len(self.boxes)))
+
+    def link_latest(self) -> None:
+        """Join the one frame that was added last to the tracks so far, for good."""
+        if self._linked < len(self.boxes):
+            now, old = self.boxes["time"][-1:], self._tracklets
+            is_alive = old.spread(still_alive(self.boxes, old, now))
+            live = self._climb(old.where(is_alive) + self._unlinked(), LIVE, now - YOUTH)
+            self._tracklets, self._linked = old.where(~is_alive) + live, len(self.boxes)
+
+    def link_all(self) -> None:
+        """Climb the whole hierarchy. What is not reported next is linked afresh later."""
+        if self._linked < len(self.boxes):
+            tracklets = (self._tracklets + self._unlinked()).plainly_merged(self.boxes)
+            self._tracklets = self._climb(tracklets, LADDER, self._time(self._reported))
+
+    def report(self, through: int) -> Tracks:
+        """The tracks in the frames after the last report, up to the frame `through`."""
+        first, stop = self._rows_through(self._reported), self._rows_through(through)
+        tracks = self._finished(self._identified(first, stop), first, stop)
+        tracks = tracks[(tracks.frame > self._reported) & (tracks.frame <= through)]
+        rows = np.where(tracks.row < 0, -1, self.boxes["row"][tracks.row])
+        self._reported, self._linked = through, max(self._linked, stop)
+        self._forget(through - max(self.frames_in(MEMORY), self.options.most_filled + 1))
+        names = np.array(list(self._classes))
+        return replace(tracks, row=rows, category=names[tracks.category] if len(names) else None)
+
+    def _identified(self, first: int, stop: int) -> Tracklets:
+        """The trusted tracklets that reach into the rows from `first` to `stop`, with their ids."""
+        tracklets, boxes = self._tracklets, self.boxes
+        doubt = (_TRUSTED - boxes["trust"][tracklets.rows]) * (tracklets.rows >= first)
+        is_due = (tracklets.sum(doubt) < 0) & (tracklets.heads < stop)
+        tracklets = tracklets.where(tracklets.spread(is_due))
+        # A track that has found its lost self again goes on under the older id.
+        known = boxes["id"][tracklets.rows]
+        ids = np.minimum.reduceat(np.where(known > 0, known, _NO_ID), tracklets.ptr[:-1])
+        new = np.flatnonzero(ids == _NO_ID)
+        ids[new[np.argsort(tracklets.heads[new])]] = self._identities + 1 + np.arange(len(new))
+        self._identities += len(new)
+        boxes["id"][tracklets.rows] = tracklets.spread(ids)
+        return tracklets
+
+    @torch.inference_mode()
+    def _finished(self, tracklets: Tracklets, first: int, stop: int) -> Tracks:
+        boxes, options = self.boxes, self.options
+        is_needed = tracklets.rows >= first
+        if options.smooth or options.most_filled:
+            context = self._rows_through(self._reported - self.frames_in(smoothing.SPANS[-1]))
+            is_needed = np.roll(is_needed, -1) | (tracklets.rows >= context)
+        tracklets = tracklets.where(is_needed)
+        if options.most_filled and len(tracklets) and BRIDGE:
+            tracklets = finishing.bridged(boxes, tracklets, options.most_filled)
+        if options.smooth:
+            tracks = finishing.smoothed(boxes, tracklets, self.network.smoother)
+        else:
+            tracks = finishing.as_tracks(boxes, tracklets.rows)
+        tracks = replace(tracks, id=tracklets.spread(boxes["id"][tracklets.heads]))
+        if options.most_filled and len(tracks):
+            return finishing.filled(boxes, tracks, options.most_filled)
+        return tracks[np.lexsort([tracks.id, tracks.frame])]
+
+    def _forget(self, through: int) -> None:
+        """Drop old rows, and the links that are not final."""
+        count, tracklets = self._rows_through(through), self._tracklets
+        tracklets = tracklets.where((tracklets.rows >= count) & (tracklets.rows < self._linked))
+        self._tracklets = replace(tracklets, rows=tracklets.rows - count)
+        self.boxes, self._linked = self.boxes[count:], self._linked - count
+        if self._embedding is not None:
+            self._embedding = self._embedding[count:]
