@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.tracking.records import Detections, Rows, Tracks
 from graphtraj.tracking.rounding import round_exactly
 
 
@@ -70,13 +71,12 @@ def _overlapping(
     return pairs, found
 
 
-def overlapping_pairs(
-    frame: np.ndarray, boxes: np.ndarray, other_frame: np.ndarray, others: np.ndarray, least: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows [2, P] of each box and other box of one frame whose IoU is at least `least`, and that
-    IoU. The others are sorted by frame."""
-    starts, stops = np.searchsorted(other_frame, [frame, frame + 1])
-    return _overlapping(*map(np.ascontiguousarray, (boxes, others)), starts, stops, least)
+def overlapping_pairs(ours: Rows, theirs: Rows, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """The rows [2, P] of each two boxes of one frame whose IoU is at least `least`, and that IoU.
+    Theirs are sorted by frame."""
+    starts, stops = np.searchsorted(theirs.frame, [ours.frame, ours.frame + 1])
+    boxes = (np.ascontiguousarray(rows.boxes) for rows in (ours, theirs))
+    return _overlapping(*boxes, starts, stops, least)
 
 
 def partners(pairs: np.ndarray, gain: np.ndarray, count: int) -> np.ndarray:
@@ -88,16 +88,11 @@ def partners(pairs: np.ndarray, gain: np.ndarray, count: int) -> np.ndarray:
 
 
 def match_in_frames(
-    frame: np.ndarray,
-    boxes: np.ndarray,
-    other_frame: np.ndarray,
-    other_boxes: np.ndarray,
-    least_iou: float,
-    categories: tuple[np.ndarray, np.ndarray] | None = None,
+    ours: Detections | Tracks, theirs: Detections | Tracks, least_iou: float
 ) -> np.ndarray:
-    """For each box, the other box of its frame (and category) that it is paired with, or -1. The
-    others are sorted by frame."""
-    pairs, overlap = overlapping_pairs(frame, boxes, other_frame, other_boxes, least_iou)
-    if categories is not None:
-        overlap[categories[0][pairs[0]] != categories[1][pairs[1]]] = -1
-    return partners(pairs, overlap, len(frame))
+    """For each of our boxes, the one of theirs that it is paired with in its frame and class, or -1.
+    Theirs are sorted by frame."""
+    pairs, overlap = overlapping_pairs(ours, theirs, least_iou)
+    if ours.category is not None and theirs.category is not None:
+        overlap[ours.category[pairs[0]] != theirs.category[pairs[1]]] = -1
+    return partners(pairs, overlap, len(ours))

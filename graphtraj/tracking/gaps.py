@@ -36,12 +36,18 @@ def _ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndar
     return which, starts[which] + np.arange(len(which)) - (counts.cumsum() - counts)[which]
 
 
-def fill_gaps(tracks: Tracks, most_frames: int) -> Tracks:
-    """Interpolate centre and size linearly wherever a track misses up to `most_frames` frames."""
-    before, after = _successive(tracks)
+def boxes_in_gaps(
+    tracks: Tracks, before: np.ndarray, after: np.ndarray, most_frames: int
+) -> Tracks:
+    """Boxes on the lines between the rows `before` and `after`, where up to `most_frames` lack."""
     missing = tracks.frame[after] - tracks.frame[before] - 1
     gap, frame = _ranges(tracks.frame[before] + 1, np.where(missing <= most_frames, missing, 0))
-    return _joined(tracks, _along_lines(tracks, before[gap], after[gap], frame))
+    return _along_lines(tracks, before[gap], after[gap], frame)
+
+
+def fill_gaps(tracks: Tracks, most_frames: int) -> Tracks:
+    """Interpolate centre and size linearly wherever a track misses up to `most_frames` frames."""
+    return _joined(tracks, boxes_in_gaps(tracks, *_successive(tracks), most_frames))
 
 
 def add_skipped_boxes(
@@ -66,12 +72,7 @@ def add_skipped_boxes(
     order = np.argsort(number, kind="stable")
     expected = _along_lines(tracks, before[link[order]], after[link[order]], frames[number[order]])
 
-    categories = None
-    if skipped.category is not None and expected.category is not None:
-        categories = skipped.category, expected.category
-    partner = match_in_frames(
-        skipped.frame, skipped.boxes, expected.frame, expected.boxes, _LEAST_IOU, categories
-    )
+    partner = match_in_frames(skipped, expected, _LEAST_IOU)
     found, taken = skipped[partner >= 0], partner >= 0
     added = Tracks(
         found.frame, found.boxes, expected.id[partner[taken]], rows[taken], found.category

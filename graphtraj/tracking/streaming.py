@@ -40,7 +40,7 @@ class Stream:
                 f"delay must be a whole number of frames from 0 to {LONGEST_DELAY}, not {delay!r}"
             )
         self._network, self._delay = network, int(delay)
-        self.options = options if delay else replace(options, most_filled=0, smooth=False)
+        self.options = options if delay else replace(options, most_filled=0)
         self._begin()
 
     def _begin(self) -> None:

@@ -165,7 +165,7 @@ class Tracker:
         Args:
             fps: Calls of `update` for each second of video.
             delay: Frames for which a result is held back, so that later frames can improve it.
-                With none, boxes are neither filled in nor smoothed.
+                With none, no gap is filled.
             max_gap: As for `track_detections`. A box is filled in if its gap ends within the delay.
             smooth: As for `track_detections`.
             rounding: As for `track_detections`.

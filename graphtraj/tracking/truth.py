@@ -34,14 +34,13 @@ def _inherited(detections: Detections, labels: Labels, fps: float) -> np.ndarray
     and scores are first averaged along chains of boxes that follow each other.
     """
     frames, tick = np.unique(detections.frame, return_inverse=True)
-    before = match_in_frames(tick - 1, detections.boxes, tick, detections.boxes, 0.6)
+    ticking = replace(detections, frame=tick)
+    before = match_in_frames(replace(ticking, frame=tick - 1), ticking, 0.6)
     chain = track_numbers(before[before >= 0], np.flatnonzero(before >= 0), len(tick))
     reach = round(_STEADYING * fps / frame_spacing(frames))
     rank, count = _sum_nearby(chain, tick, detections.ranks(), reach)
 
-    pairs, iou = overlapping_pairs(
-        detections.frame, detections.boxes, labels.frame, labels.boxes, 0.3
-    )
+    pairs, iou = overlapping_pairs(detections, labels, 0.3)
     identity = np.unique(labels.id, return_inverse=True)[1][pairs[1]]
     couple = np.unique(chain[pairs[0]] * len(labels) + identity, return_inverse=True)[1]
     lasting = _sum_nearby(couple, tick[pairs[0]], iou, reach)[0] / count[pairs[0]]

@@ -4,7 +4,7 @@ A graph calibrates itself. Boxes within one tracklet show how alike two views of
 and links that geometry rules out show how alike two objects are. For normal similarities s with
 those two means and one variance, the log-likelihood ratio is
 
-    (same - other) * (s - (same + other) / 2) / variance,
+    (same - other) * (s - other - m * (same - other)) / variance,  with m = 1/2,
 
 which adds to a link's logit. Embeddings that tell nothing have `same = other`, and add nothing.
 """
@@ -17,8 +17,8 @@ from graphtraj.tracking.hierarchy.tracklets import Tracklets
 _LEAST_EXAMPLES = 3  # of each kind
 _LEAST_SECONDS = 0.3  # of a tracklet that shows how an object's looks vary
 _RULED_OUT = -3.0  # logit
-_STRENGTH = 1.0
-_LIMITS = (-4.0, 3.0)  # real embeddings have heavier tails than normal ones
+_MIDDLE = 0.4  # m; below a half, as an object looks less like itself after a gap
+_LIMITS = (-4.0, 2.0)  # real embeddings have heavier tails than normal ones
 _LINKS_AT_ONCE = 4096
 
 
@@ -64,7 +64,4 @@ def appearance_evidence(
     doubt = 2 * np.sqrt(variance * (1 / len(selves) + 1 / is_other.sum()))
     slope = max(same - other - doubt, 0) / variance
     middle = other + _MIDDLE * (same - other)
-    return np.clip(_STRENGTH * slope * (similarity - middle), *_LIMITS)
-
-
-_MIDDLE = 0.4
+    return np.clip(slope * (similarity - middle), *_LIMITS)

@@ -67,17 +67,15 @@ def hide(rng: np.random.Generator, clip: Clip, fps: float) -> Clip:
 
 
 def double(rng: np.random.Generator, clip: Clip) -> Clip:
-    """A detector that reports some objects twice."""
-    is_twice = (rng.random(clip.identity.max() + 2) < rng.uniform(0.1, 0.8))[clip.identity]
-    rows = np.repeat(np.arange(len(clip)), 1 + is_twice)
-    clip, is_copy = clip[rows], np.diff(rows, prepend=-1) == 0
-    error = rng.normal(0, rng.uniform(0, 0.06), (len(clip), 4)) * is_copy[:, None]
-    return replace(
-        clip,
-        boxes=clip.boxes + error * clip.boxes[:, [2, 3, 2, 3]],
-        identity=np.where(is_copy, -1, clip.identity),
-        score=clip.score - is_copy * rng.uniform(0, 0.5) * (clip.score - clip.score.min()),
-    )
+    """A detector that reports some objects twice. Of two that tie, the left one is the true one."""
+    is_twice = (rng.random(clip.identity.max() + 2) < rng.uniform(0.1, 1.3))[clip.identity]
+    twice = clip[is_twice]
+    error = rng.normal(0, rng.uniform(0, 0.06), (len(twice), 4))
+    doubt = max(rng.uniform(-0.3, 0.5), 0) * (twice.score - clip.score.min())
+    error *= np.where(doubt > 0, 1, np.sign(error[:, 0] - error[:, 2] / 2))[:, None]
+    boxes = twice.boxes + error * twice.boxes[:, [2, 3, 2, 3]]
+    copies = replace(twice, boxes=boxes, identity=0 * twice.identity - 1, score=twice.score - doubt)
+    return Clip.joined([clip, copies])
 
 
 def _transformed(clip: Clip, scale: np.ndarray, shift: np.ndarray | float) -> Clip:
@@ -132,8 +130,8 @@ def augment(rng: np.random.Generator, clip: Clip, fps: float) -> Clip:
         (0.4, lambda: hide(rng, clip, fps)),
         (0.1, lambda: clip[rng.random(len(clip)) > rng.uniform(0, 0.3)]),
         (0.05, lambda: clip[(rng.random(clip.frame.max() + 1) > 0.15)[clip.frame]]),
-        (0.05, lambda: double(rng, clip)),
         (1.0, lambda: rescore(rng, clip)),
+        (0.05, lambda: double(rng, clip)),
         (0.25, lambda: move_camera(rng, clip, fps)),
         (0.12, lambda: reshape(rng, clip)),
         (0.5, lambda: replace(clip, frame=clip.frame.max() - clip.frame)),

@@ -68,7 +68,7 @@ class ClipBatches:
         self,
         videos: Sequence[Video],
         simulated: Sequence[Video] = (),
-        clips: int = 6,
+        clips: int = 4,
         most_boxes: int = 2500,
         seed: int = 0,
         augmented: bool = True,
@@ -77,9 +77,12 @@ class ClipBatches:
         self._sources = [_as_clip(video) for video in (*videos, *simulated)]
         # The root keeps a few long videos from drowning out the rest.
         sizes = np.array([(clip.identity >= 0).sum() for clip, _ in self._sources])
-        shares = np.where(sizes > 1, sizes**0.4, 0)
+        has_links = [len(np.unique(c.frame[c.identity >= 0])) > 1 for c, _ in self._sources]
+        shares = sizes**0.4 * has_links
         if not shares[: len(videos)].any():
-            raise InputError("nothing to train on: no video has two labelled detections")
+            raise InputError(
+                "nothing to train on: no video has two frames with a labelled detection"
+            )
         shares[: len(videos)] *= (1 - _SIMULATED_SHARE) / shares[: len(videos)].sum()
         shares[len(videos) :] *= _SIMULATED_SHARE / max(shares[len(videos) :].sum(), 1e-9)
         self._shares = shares / shares.sum()
@@ -101,7 +104,9 @@ class ClipBatches:
             fps *= np.exp(rng.normal(0, 0.15))  # as if everything moved faster or slower
             clip = augment(rng, clip, 1 / seconds_per_frame(fps))
         clip = crop(rng, clip, self.most_boxes)
-        return clip[np.lexsort([clip.boxes[:, 0], clip.frame])], seconds_per_frame(fps)
+        return clip[
+            np.lexsort([clip.boxes[:, 0] - clip.boxes[:, 2] / 2, clip.frame])
+        ], seconds_per_frame(fps)
 
     def __getitem__(self, number: int) -> Batch:
         rng, parts, identities = np.random.default_rng([self.seed, number]), [], 0

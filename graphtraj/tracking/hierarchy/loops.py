@@ -23,10 +23,10 @@ from graphtraj.tracking.hierarchy.sightings import frame_bounds
 from graphtraj.tracking.hierarchy.smoothing import describe
 from graphtraj.tracking.hierarchy.tracklets import Tracklets
 
-_STREAMS, _STREAMED_FRAMES = 8, 3  # for each clip; in each
+_STREAMS, _STREAMED_FRAMES = 8, 4  # for each clip; in each
 _GUIDED_STEPS = 150
 _SMOOTHED = 3000  # boxes of a batch, about
-_NODE_WEIGHT, _LIVE_WEIGHT = 0.3, 1.0
+_NODE_WEIGHT, _LIVE_WEIGHT = 0.3, 2.0
 
 
 def _broken(rng: np.random.Generator, boxes: np.ndarray, tracklets: Tracklets) -> Tracklets:
@@ -38,8 +38,11 @@ def _broken(rng: np.random.Generator, boxes: np.ndarray, tracklets: Tracklets) -
     return Tracklets(tracklets.rows, ptr, tracklets.spread(tracklets.scene)[is_start])
 
 
-def _stream(rng: np.random.Generator, batch: Batch, tracklets: Tracklets, judge: Judge) -> None:
-    """Start streams at random frames, from what the hierarchy made of the frames before them."""
+def _stream(
+    rng: np.random.Generator, batch: Batch, tracklets: Tracklets, judge: Judge
+) -> Tracklets:
+    """Start streams at random frames, from what the hierarchy made of the frames before them, and
+    give their tracklets a few frames later."""
     boxes, tracklets = batch.boxes, _broken(rng, batch.boxes, tracklets)
     bounds, time = frame_bounds(boxes["time"]), boxes["time"][tracklets.rows]
     starts = rng.integers(len(bounds) - 1, size=_STREAMS * len(batch.seen))
@@ -56,6 +59,7 @@ def _stream(rng: np.random.Generator, batch: Batch, tracklets: Tracklets, judge:
             live += Tracklets.of_single(np.arange(*bounds[frames[scene] + np.arange(2)]), scene)
         horizon = Horizon(np.column_stack([batch.seen[clip, 0], now]), now - YOUTH)
         live = climb(boxes, live, LIVE, horizon, judge)
+    return live
 
 
 class HierarchyLoop(NumberedSteps):
@@ -84,14 +88,16 @@ class HierarchyLoop(NumberedSteps):
         boxes, horizon = batch.boxes, Horizon(batch.seen, np.full(len(batch.seen), -np.inf))
         single = Tracklets.of_single(np.arange(len(boxes)), batch.scene)
         tracklets = climb(boxes, single.plainly_merged(boxes), LADDER, horizon, judge)
-        _stream(rng, batch, tracklets, judge)
+        live = _stream(rng, batch, tracklets, judge)
         losses = {name: 100 * loss / len(boxes) for name, loss in losses.items()}
 
         is_drawn = rng.random(len(tracklets)) < _SMOOTHED / max(len(tracklets.rows), 1)
-        tracklets = tracklets.where(tracklets.spread(is_drawn))
-        is_true = batch.identity[tracklets.rows] >= 0
-        moves = self.network.smoother(*(part[is_true] for part in describe(boxes, tracklets)))
-        return losses | {"smoothing": 100 * smoothing_loss(batch, tracklets.rows[is_true], moves)}
+        # A stream smooths its newest boxes, from their past alone.
+        is_newest = np.arange(len(live.rows)) == live.spread(live.ptr[1:] - 1)
+        is_drawn, tracklets = np.append(tracklets.spread(is_drawn), is_newest), tracklets + live
+        is_drawn &= batch.identity[tracklets.rows] >= 0
+        moves = self.network.smoother(*describe(boxes, tracklets, is_drawn))
+        return losses | {"smoothing": 100 * smoothing_loss(batch, tracklets.rows[is_drawn], moves)}
 
     def learn(self, step: int, progress: float) -> dict[str, Tensor]:
         # An untrained network makes no link, and the upper levels would see only single boxes.

@@ -19,7 +19,7 @@ LEVELS = (
     Level(gap=4.0, frames=20, threshold=0.55, k=4, junk=0.3),
     Level(gap=4.0, frames=20, threshold=0.4, k=4, junk=0.3),
     # A stream's one level, which joins each new frame to the tracks so far.
-    Level(gap=3.0, frames=20, threshold=0.3, k=3, junk=0.12),
+    Level(gap=3.0, frames=20, threshold=0.3, k=3, junk=0.45),
 )
 LADDER, LIVE = range(len(LEVELS) - 1), range(len(LEVELS) - 1, len(LEVELS))
 

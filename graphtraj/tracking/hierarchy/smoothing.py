@@ -15,74 +15,92 @@ from graphtraj.tracking.hierarchy.tracklets import Tracklets
 SPANS = (0.12, 0.35, 1.0)  # seconds to either side
 _LEAST_FRAMES = (2.0, 3.5, 6.0)
 _CHANNELS = 6  # x, y, width, height, and x and y for a camera that stands still
+_NEIGHBOURS = 4  # to either side
 _PULLS = len(SPANS) * _CHANNELS
 _FEATURES = 2 * _PULLS + 3 * len(SPANS) + 6
 
 
 @serial_loop
-def _describe(boxes: Any, rows: np.ndarray, ptr: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pulls = np.zeros((len(rows), _PULLS), np.float32)
-    out = np.zeros((len(rows), _FEATURES), np.float32)
+def _pull(boxes: Any, rows: np.ndarray, place: int, scale: int, out: np.ndarray) -> None:
+    """Fit a line to a track's `rows` around `place`, by weighted least squares. Write the way from
+    the box to the line, and how well the line is supported."""
+    own = boxes[rows[place]]
+    span = max(SPANS[scale], _LEAST_FRAMES[scale] * own.step)
+    frames = int(span / own.step)
+    stride = 1 + frames // 12
+    total = t = tt = x = tx = y = ty = w = tw = h = th = cx = tcx = cy = tcy = rank = 0.0
+    back = min(frames, place) // stride * stride
+    for near in range(place - back, min(place + frames + 1, len(rows)), stride):
+        box = boxes[rows[near]]
+        time = box.time - own.time
+        weight = max(1 - (time / span) ** 2, 0) ** 2 * (0.15 + min(3 * box.rank, 0.85))
+        timed = weight * time
+        total, t, tt, rank = total + weight, t + timed, tt + timed * time, rank + weight * box.rank
+        x, tx = x + weight * (box.x - own.x), tx + timed * (box.x - own.x)
+        y, ty = y + weight * (box.y - own.y), ty + timed * (box.y - own.y)
+        w, tw = w + weight * (box.width - own.width), tw + timed * (box.width - own.width)
+        h, th = h + weight * (box.height - own.height), th + timed * (box.height - own.height)
+        pan, tilt = box.camera_x - own.camera_x, box.camera_y - own.camera_y
+        cx, tcx, cy, tcy = (
+            cx + weight * pan,
+            tcx + timed * pan,
+            cy + weight * tilt,
+            tcy + timed * tilt,
+        )
+    tt += 1e-12
+    a, b = tt / (total * tt - t * t), t / (total * tt - t * t)
+    x, y = a * x - b * tx, a * y - b * ty
+    moves = x, y, a * w - b * tw, a * h - b * th, x - a * cx + b * tcx, y - a * cy + b * tcy
+    for channel in range(_CHANNELS):
+        out[scale * _CHANNELS + channel] = moves[channel] / (
+            own.height if channel % 2 else own.width
+        )
+    column = 2 * _PULLS + 3 * scale
+    out[column], out[column + 1] = total - 1, 10 * abs(t) / total / span
+    out[column + 2] = 8 * (np.sqrt(own.rank) - np.sqrt(rank / total))
+
+
+@serial_loop
+def _describe(
+    boxes: Any, rows: np.ndarray, ptr: np.ndarray, is_wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    pulls = np.empty((is_wanted.sum(), _PULLS), np.float32)
+    out, size = np.empty((len(pulls), _FEATURES), np.float32), 0
+    recent = np.zeros((2 * _NEIGHBOURS + 1, _FEATURES), np.float32)  # a ring, by place
     for track in range(len(ptr) - 1):
-        first, stop = ptr[track], ptr[track + 1]
-        for place in range(first, stop):
-            own = boxes[rows[place]]
-            for scale in range(len(SPANS)):
-                span = max(SPANS[scale], _LEAST_FRAMES[scale] * own.step)
-                frames, stride = int(span / own.step), 1 + int(span / own.step / 12)
-                total = t = tt = x = tx = y = ty = w = tw = h = th = cx = tcx = cy = tcy = rank = (
-                    0.0
-                )
-                back = min(frames, place - first) // stride * stride
-                for near in range(place - back, min(place + frames + 1, stop), stride):
-                    box = boxes[rows[near]]
-                    time = box.time - own.time
-                    weight = max(1 - (time / span) ** 2, 0) ** 2 * (0.15 + min(3 * box.rank, 0.85))
-                    timed = weight * time
-                    total, t, tt = total + weight, t + timed, tt + timed * time
-                    x, tx = x + weight * (box.x - own.x), tx + timed * (box.x - own.x)
-                    y, ty = y + weight * (box.y - own.y), ty + timed * (box.y - own.y)
-                    wider, taller = box.width - own.width, box.height - own.height
-                    w, tw = w + weight * wider, tw + timed * wider
-                    h, th = h + weight * taller, th + timed * taller
-                    pan, tilt = box.camera_x - own.camera_x, box.camera_y - own.camera_y
-                    cx, tcx = cx + weight * pan, tcx + timed * pan
-                    cy, tcy = cy + weight * tilt, tcy + timed * tilt
-                    rank += weight * box.rank
-                # A weighted least-squares line's value at the box's own time.
-                tt += 1e-12
-                a, b = tt / (total * tt - t * t), t / (total * tt - t * t)
-                x, y = a * x - b * tx, a * y - b * ty
-                still_x, still_y = x - (a * cx - b * tcx), y - (a * cy - b * tcy)
-                moves = x, y, a * w - b * tw, a * h - b * th, still_x, still_y
-                for channel in range(_CHANNELS):
-                    size = own.height if channel % 2 else own.width
-                    pulls[place, scale * _CHANNELS + channel] = moves[channel] / size
-                column = 2 * _PULLS + 3 * scale
-                out[place, column], out[place, column + 1] = total - 1, 10 * abs(t) / total / span
-                out[place, column + 2] = 8 * (np.sqrt(own.rank) - np.sqrt(rank / total))
-            for column, value in enumerate(
-                (own.probability, own.rank, own.hidden, own.covered, own.steadiness, own.step)
-            ):
-                out[place, _FEATURES - 1 - column] = (30 if column == 5 else 3) * value - 1
-        # How noisy the track is hereabouts, from the pulls on this box and on those near it.
-        for place in range(first, stop):
-            near_first, near_stop = max(place - 4, first), min(place + 5, stop)
+        own, fitted = rows[ptr[track] : ptr[track + 1]], 0
+        for place in range(len(own)):
+            if not is_wanted[ptr[track] + place]:
+                continue
+            first, stop = max(place - _NEIGHBOURS, 0), min(place + _NEIGHBOURS + 1, len(own))
+            for near in range(max(first, fitted), stop):
+                for scale in range(len(SPANS)):
+                    _pull(boxes, own, near, scale, recent[near % len(recent)])
+            fitted, box, row = stop, boxes[own[place]], recent[place % len(recent)]
+            for column in range(_FEATURES):
+                out[size, column] = row[column]
             for column in range(_PULLS):
-                is_across = column % _CHANNELS % 4 == 0
-                pull = 60 * pulls[place, column]
-                out[place, column] = abs(pull) if is_across else pull
-            for near in range(near_first, near_stop):
+                is_across = column % _CHANNELS % 4 == 0  # left and right are alike
+                pulls[size, column] = row[column]
+                out[size, column] = 60 * (abs(row[column]) if is_across else row[column])
+            # The pulls on its neighbours tell how noisy the track is hereabouts.
+            for near in range(first, stop):
+                row, share = recent[near % len(recent)], np.float32(100 / (stop - first))
                 for column in range(_PULLS):
-                    out[place, _PULLS + column] += abs(pulls[near, column])
-            for column in range(_PULLS):
-                out[place, _PULLS + column] *= 100 / (near_stop - near_first)
+                    out[size, _PULLS + column] += share * abs(row[column])
+            step = np.float32(10 * box.step)
+            given = box.probability, box.rank, box.hidden, box.covered, box.steadiness, step
+            for column in range(len(given)):
+                out[size, _FEATURES - 1 - column] = 3 * given[column] - 1
+            size += 1
     return pulls, out
 
 
-def describe(boxes: np.ndarray, tracklets: Tracklets) -> tuple[Tensor, Tensor]:
-    """The inputs of `Smoother` for each of the tracklets' rows."""
-    pulls, features = _describe(boxes, tracklets.rows, tracklets.ptr)
+def describe(
+    boxes: np.ndarray, tracklets: Tracklets, is_wanted: np.ndarray
+) -> tuple[Tensor, Tensor]:
+    """The inputs of `Smoother`, for those of the tracklets' rows that are wanted."""
+    pulls, features = _describe(boxes, tracklets.rows, tracklets.ptr, is_wanted)
     return torch.from_numpy(pulls), torch.from_numpy(squash(features))
 
 

@@ -28,11 +28,11 @@ class Recipe:
 
     epochs: int = 10
     steps_per_epoch: int = 200
-    batch_size: int = 6
+    batch_size: int = 4
     """Clips in a batch."""
     most_boxes: int = 2500
     """In a clip. A denser one is cut down, which bounds the edges of a batch."""
-    learning_rate: float = 4e-3
+    learning_rate: float = 0.012
     weight_decay: float = 0.05
     clip: float = 5.0
     """The largest norm of a gradient."""

@@ -1,6 +1,7 @@
 """The stretch of a video that the tracker holds. Boxes enter it, are linked, leave it as tracks,
 and are then forgotten. Whole videos pass through it in long strides, and streams in short ones."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 import torch
 
 from graphtraj.tracking.clock import seconds_per_frame
-from graphtraj.tracking.hierarchy import finishing, smoothing
+from graphtraj.tracking.gaps import fill_gaps
+from graphtraj.tracking.hierarchy import finishing
 from graphtraj.tracking.hierarchy.appearance import appearance_evidence, unit_rows
 from graphtraj.tracking.hierarchy.graphs import Graph
 from graphtraj.tracking.hierarchy.linking import MEMORY, YOUTH, Horizon, climb, still_alive
@@ -20,7 +22,6 @@ from graphtraj.tracking.rounding import Rounding
 
 _TRUSTED = 0.55  # the least probability of a track that is reported
 _NO_ID = np.iinfo(np.int64).max
-BRIDGE = True
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Window:
         return np.subtract(frame, self._origin or 0) * (self.step / self.options.spacing)
 
     def _rows_through(self, frame: float) -> int:
-        return int(np.searchsorted(self.boxes["frame"], frame, "right"))
+        return bisect_right(self.boxes["frame"], frame)  # NumPy would first copy the column
 
     def add(self, detections: Detections, rows: np.ndarray) -> None:
         """Take in whole frames, sorted as by `usable_rows`, with their `rows` in the input."""
@@ -126,6 +127,8 @@ class Window:
         tracklets, boxes = self._tracklets, self.boxes
         doubt = (_TRUSTED - boxes["trust"][tracklets.rows]) * (tracklets.rows >= first)
         is_due = (tracklets.sum(doubt) < 0) & (tracklets.heads < stop)
+        if first < stop and boxes["frame"][first] < boxes["frame"][-1]:
+            is_due &= tracklets.sizes > 1  # a later frame could have confirmed it, and did not
         tracklets = tracklets.where(tracklets.spread(is_due))
         # A track that has found its lost self again goes on under the older id.
         known = boxes["id"][tracklets.rows]
@@ -133,27 +136,29 @@ class Window:
         new = np.flatnonzero(ids == _NO_ID)
         ids[new[np.argsort(tracklets.heads[new])]] = self._identities + 1 + np.arange(len(new))
         self._identities += len(new)
-        boxes["id"][tracklets.rows] = tracklets.spread(ids)
+        is_final = tracklets.rows < max(self._linked, stop)
+        boxes["id"][tracklets.rows] = tracklets.spread(ids) * is_final
         return tracklets
 
     @torch.inference_mode()
     def _finished(self, tracklets: Tracklets, first: int, stop: int) -> Tracks:
+        """The tracklets' boxes in the rows from `first` to `stop`, and perhaps a few more."""
         boxes, options = self.boxes, self.options
-        is_needed = tracklets.rows >= first
-        if options.smooth or options.most_filled:
-            context = self._rows_through(self._reported - self.frames_in(smoothing.SPANS[-1]))
-            is_needed = np.roll(is_needed, -1) | (tracklets.rows >= context)
-        tracklets = tracklets.where(is_needed)
-        if options.most_filled and len(tracklets) and BRIDGE:
-            tracklets = finishing.bridged(boxes, tracklets, options.most_filled)
+        if options.most_filled:
+            tracklets = finishing.bridged(boxes, tracklets, first, stop, options.most_filled)
+        rows = tracklets.rows
+        # A gap is filled from the boxes on either side of it.
+        following, preceding = np.roll(rows, -1), np.roll(rows, 1)
+        following[tracklets.ptr[1:] - 1], preceding[tracklets.ptr[:-1]] = (
+            tracklets.tails,
+            tracklets.heads,
+        )
+        is_needed = (following >= first) & (preceding < stop)
+        ids = tracklets.spread(boxes["id"][tracklets.heads])[is_needed]
+        tracks = replace(finishing.as_tracks(boxes, rows[is_needed]), id=ids)
         if options.smooth:
-            tracks = finishing.smoothed(boxes, tracklets, self.network.smoother)
-        else:
-            tracks = finishing.as_tracks(boxes, tracklets.rows)
-        tracks = replace(tracks, id=tracklets.spread(boxes["id"][tracklets.heads]))
-        if options.most_filled and len(tracks):
-            return finishing.filled(boxes, tracks, options.most_filled)
-        return tracks[np.lexsort([tracks.id, tracks.frame])]
+            tracks = finishing.smoothed(tracks, boxes, tracklets, is_needed, self.network.smoother)
+        return fill_gaps(tracks, options.most_filled)
 
     def _forget(self, through: int) -> None:
         """Drop old rows, and the links that are not final."""
