@@ -90,7 +90,7 @@ def partners(pairs: np.ndarray, gain: np.ndarray, count: int) -> np.ndarray:
 def match_in_frames(
     ours: Detections | Tracks, theirs: Detections | Tracks, least_iou: float
 ) -> np.ndarray:
-    """For each of our boxes, the one of theirs that it is paired with in its frame and class, or -1.
+    """For each of our boxes, its partner among those of theirs in its frame and class, or -1.
     Theirs are sorted by frame."""
     pairs, overlap = overlapping_pairs(ours, theirs, least_iou)
     if ours.category is not None and theirs.category is not None:

@@ -48,7 +48,7 @@ def _crops(picture: Image.Image, boxes: np.ndarray) -> torch.Tensor:
     near = corners[:, :2].clip(0, size - 1)
     corners = np.hstack([near, corners[:, 2:].clip(near + 1, size)])
     crops = [picture.resize(_CROP, Image.Resampling.BILINEAR, tuple(box)) for box in corners]
-    return torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2) / 255
+    return torch.from_numpy(np.array(crops)).permute(0, 3, 1, 2) / 255
 
 
 @torch.inference_mode()

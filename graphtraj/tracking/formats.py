@@ -76,12 +76,12 @@ def read_label_folder(folder: Path) -> Detections:
     cells = pd.DataFrame(rows)
     values = cells.iloc[:, 1:].apply(pd.to_numeric, errors="coerce").to_numpy(float)
     refuse_first(~np.isfinite(values), place, lambda _: "a value is not a finite number")
-    frame, category = [origin[2] for origin in origins], pd.to_numeric(cells[0], errors="coerce")
+    frames, category = [origin[2] for origin in origins], pd.to_numeric(cells[0], errors="coerce")
     category = cells[0].str.casefold().to_numpy(str) if category.isna().any() else category
     if width in _KITTI_WIDTHS:
         boxes = values[:, 3:7] * (category != KITTI_IGNORED)[:, None]
         score = values[:, 14] if width == _KITTI_WIDTHS[1] else None
-        return as_detections(boxes, frame, score, None, category, "xyxy", place)
+        return as_detections(boxes, frames, score, None, category, "xyxy", place)
     refuse_first(
         np.abs(values[:, :4]) > 2,
         place,
@@ -90,7 +90,7 @@ def read_label_folder(folder: Path) -> Detections:
     # A sixth column of whole numbers above 1 is a track's.
     has_score = width > 5 and (values[:, 4].max() <= 1 or (values[:, 4] % 1).any())
     score = values[:, 4] if has_score else None
-    return as_detections(values[:, :4], frame, score, None, category, "cxcywh", place)
+    return as_detections(values[:, :4], frames, score, None, category, "cxcywh", place)
 
 
 def _coco_frames(path: Path, ids: list[Any], images: list[dict[str, Any]]) -> list[Any]:

@@ -181,7 +181,7 @@ def read_detections(
     Args:
         path: A table, as text or .npy, with rows of frame, id (ignored), left, top, width, height,
             then optionally a score, a class, two ignored columns and an embedding; a header may
-            name columns in any order. Or KITTI's labels, COCO's .json, or a folder of YOLO's labels.
+            name columns in any order. Or KITTI's labels, COCO's .json, or a YOLO label folder.
         box_format: What a table's four box columns are, if not left, top, width and height.
         embeddings: A .npy file, [N, D], with a row for each detection.
         image_size: Width and height, to turn shares of the image, such as YOLO's, into pixels.
@@ -198,11 +198,11 @@ def read_detections(
             raise InputError(f"the image's size must be above 0, not {image_size}")
         detections = replace(detections, boxes=in_pixels(detections.boxes, image_size))
     if embeddings is not None:
-        embedding = read_array(Path(embeddings))
-        if len(embedding) != len(detections):
-            found = f"{len(embedding)} rows, but {path} has {len(detections)}"
+        array = read_array(Path(embeddings))
+        if len(array) != len(detections):
+            found = f"{len(array)} rows, but {path} has {len(detections)}"
             raise InputError(f"{embeddings} has {found}")
-        embedding = as_embedding(embedding, len(embedding), lambda row: f"{embeddings}, row {row}")
+        embedding = as_embedding(array, len(array), lambda row: f"{embeddings}, row {row}")
         detections = replace(detections, embedding=embedding)
     return detections
 
@@ -246,8 +246,8 @@ def read_labels(path: str | Path) -> Labels:
 
 
 def read_tracks(path: str | Path) -> Tracks:
-    """Read a tracker's result: frame, id, left, top, width, height. `row` is as `write_tracks` wrote
-    it or, for another tracker's file, each box's own row."""
+    """Read a tracker's result: frame, id, left, top, width, height. `row` is what `write_tracks`
+    wrote or, for another tracker's file, each box's own row."""
     table = _read(Path(path))
     frame, boxes, identity = _identified_boxes(table, may_be_unknown=False)
     row = np.arange(len(frame))

@@ -11,8 +11,8 @@ _LONGEST_PAUSE = 100  # seconds without boxes that are played: by then everythin
 
 
 def replay(tracker: Tracker, detections: Detections) -> Tracks:
-    """Call `update` for each frame and then `flush`, on a tracker that `start` has set up. Frames and
-    rows are numbered as in `detections`."""
+    """Call `update` for each frame and then `flush`, on a tracker that `start` has set up.
+    Frames and rows are numbered as in `detections`."""
     if len(detections) == 0:
         return tracker.track_detections(detections)
     order = np.argsort(detections.frame, kind="stable")

@@ -2,7 +2,6 @@
 
 from collections import deque
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -35,12 +34,13 @@ class Stream:
     """The state behind `Tracker.update`."""
 
     def __init__(self, network: HierarchyNet, options: Options, delay: int) -> None:
-        if not (isinstance(delay, Integral) and 0 <= delay <= LONGEST_DELAY):
+        if not (isinstance(delay, (int, np.integer)) and 0 <= delay <= LONGEST_DELAY):
             raise InputError(
                 f"delay must be a whole number of frames from 0 to {LONGEST_DELAY}, not {delay!r}"
             )
-        self._network, self._delay = network, int(delay)
-        self.options = options if delay else replace(options, most_filled=0)
+        self._network = network
+        self._delay: int = int(delay)
+        self.options: Options = options if delay else replace(options, most_filled=0)
         self._begin()
 
     def _begin(self) -> None:

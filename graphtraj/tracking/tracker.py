@@ -66,7 +66,7 @@ class Tracker:
 
     @classmethod
     def load(cls, path: str | Path | None = None) -> Self:
-        """The shipped tracker, the shipped flat one for `"mpntrack"`, or the one in a model file."""
+        """The shipped tracker, the shipped flat one for `"mpntrack"`, or that of a model file."""
         path = SHIPPED["hierarchy"] if path is None else SHIPPED.get(str(path), Path(path))
         stored, weights = load_model(path, TASK)
         return cls(restore(path, lambda: _network(stored), weights))
@@ -121,7 +121,7 @@ class Tracker:
             detections: In any order.
             fps: Frame numbers a second.
             max_gap: Fill gaps of up to this many seconds. With 0, every box has an input row.
-            smooth: Whether to correct each box from its neighbours in time. The flat model does not.
+            smooth: Whether to correct each box from its neighbours in time. Not the flat model.
             rounding: How to settle links that compete for a box.
             stride: For the flat model, sampled frames from one window to the next. By default, the
                 most that lets a link of any length fit into some window. The paper uses 1.

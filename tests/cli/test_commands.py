@@ -118,9 +118,8 @@ def test_evaluate(run, sequences):
 )
 def test_train_on_labels_alone_then_track(run, tmp_path, sequences, options, kind):
     write_sequence(tmp_path / "labels", simulate_crowd(4, 40), detections=False)
-    run(
-        f"train track data --whole labels -o model --half --epochs 2 --simulated 1 --resume {options}"
-    )
+    options += " --half --epochs 2 --simulated 1 --resume"
+    run(f"train track data --whole labels -o model {options}")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "labels", "model"]
     assert type(Tracker.load("model").network).__name__ == kind
     run("track data -o out --model model --rounding greedy")

@@ -154,7 +154,7 @@ def test_tracks_survive_writing(tmp_path):
     )
     assert (tmp_path / "out.txt").read_text().splitlines()[
         1
-    ] == "1000000000000,2,5000000.25,-3,40,100,1,-1,-1,-1"
+    ] == "1000000000000,2,5000000.25,-3,40,100,1,-1,-1,1"
     np.testing.assert_array_equal(read_tracks(tmp_path / "out.txt").boxes, boxes)
 
 

@@ -34,7 +34,7 @@ def appearance_evidence(
     links: np.ndarray,
     logits: np.ndarray,
 ) -> np.ndarray:
-    """What to add to the `logits` [L] of `links` [2, L]. `embedding` has a unit row for each box."""
+    """What to add to the `logits` [L] of `links` [2, L]. `embedding` has a unit row per box."""
     rows, time = tracklets.rows, boxes["time"]
     # A hidden or doubtful box shows mostly something else.
     quality = (1.05 - boxes["hidden"][rows]) * np.minimum(0.1 + 4 * boxes["rank"][rows], 1)

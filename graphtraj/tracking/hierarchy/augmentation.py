@@ -21,7 +21,7 @@ class Clip(Rows):
 
 
 def _drift(rng: np.random.Generator, frames: int, count: int, duration: float) -> np.ndarray:
-    """`count` random curves of unit variance that change over `duration` frames, [frames, count]."""
+    """`count` random curves of variance 1 that change over `duration` frames, [frames, count]."""
     coarse = max(duration / 2, 1)
     noise = rng.standard_normal((int(frames / coarse) + 2, count), np.float32)
     noise = gaussian_filter1d(noise, duration / coarse / 2 + 1e-3, axis=0, mode="wrap")

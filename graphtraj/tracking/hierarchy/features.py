@@ -112,12 +112,22 @@ def _change(one: float, other: float) -> float:
     return 2.0 * (other - one) / (other + one)
 
 
+@inlined
+def _frames_through(bounds: Any, row: int) -> int:
+    """How many frames begin by `row`. Numba takes long to compile `searchsorted`."""
+    low, high = 0, len(bounds)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if bounds[middle] <= row else (low, middle)
+    return low
+
+
 @serial_loop
 def _along_gap(boxes: Any, tail_row: int, head_row: int, bounds: Any) -> tuple[float, float, float]:
     """On the straight way across a gap: the mean and the least share of the box that others hide,
     and its mean IoU with the box that is most like it."""
     tail, head = boxes[tail_row], boxes[head_row]
-    first, last = np.searchsorted(bounds, tail_row, "right"), np.searchsorted(bounds, head_row + 1)
+    first, last = _frames_through(bounds, tail_row), _frames_through(bounds, head_row)
     frames, mean_hidden, least_hidden, mean_iou = last - first - 1, 0.0, 1.0, 0.0
     probes = min(frames, _PROBES)
     for probe in range(probes):

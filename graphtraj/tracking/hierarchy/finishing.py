@@ -46,7 +46,8 @@ def bridged(
         return tracklets
     ends = np.concatenate([before, before + 1])
     ends_as_tracks = replace(as_tracks(boxes, rows[ends]), id=owner[ends])
-    expected = boxes_in_gaps(ends_as_tracks, *np.arange(len(ends)).reshape(2, -1), most_frames)
+    gaps = np.arange(len(before))
+    expected = boxes_in_gaps(ends_as_tracks, gaps, gaps + len(gaps), most_frames)
     is_spare = np.ones(len(boxes), bool)
     is_spare[rows] = False
     spare = as_tracks(boxes, first + np.flatnonzero(is_spare[first:stop]))

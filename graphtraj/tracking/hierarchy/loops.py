@@ -55,7 +55,7 @@ def _stream(
         is_running = (batch.scene[bounds[frames]] == clip) & (frames == starts + number)
         now = np.where(is_running, boxes["time"][bounds[frames]], np.inf)
         live = live.where(live.spread(still_alive(boxes, live, now)))
-        for scene in np.flatnonzero(is_running):
+        for scene in np.flatnonzero(is_running).tolist():
             live += Tracklets.of_single(np.arange(*bounds[frames[scene] + np.arange(2)]), scene)
         horizon = Horizon(np.column_stack([batch.seen[clip, 0], now]), now - YOUTH)
         live = climb(boxes, live, LIVE, horizon, judge)

@@ -47,7 +47,7 @@ def link_targets(
     """The target of each link, and its weight in the loss.
 
     A link is right if its ends have one identity. If it jumps over boxes of that identity, its
-    target falls toward 0.6, so that it is made only by the last levels and for want of a better one.
+    target falls toward 0.6, so that only the last levels make it, for want of a better one.
     Links among false boxes do not count: whether a track is false is for its node to say.
     """
     boxes, rows = batch.boxes, tracklets.rows

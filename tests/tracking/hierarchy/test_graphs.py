@@ -83,7 +83,9 @@ def test_features_have_no_unit_and_no_origin():
     rows = simulate_crowd(10, 40).detections
     moved = Detections(rows.frame + 1000, rows.boxes / 64 + [1e4, -1e4, 0, 0], rows.score)
     one, other = (graph_of(sightings(given))[1] for given in (rows, moved))
-    torch.testing.assert_close(one[:3], other[:3], atol=2e-3, rtol=0)
+    assert torch.equal(one.links, other.links)
+    for ours, theirs in [(one.x, other.x), (one.link_attr, other.link_attr)]:
+        assert (ours - theirs).abs().mean() < 1e-4
 
 
 def test_of_two_overlapping_parts_the_surer_keeps_the_shared_frames():

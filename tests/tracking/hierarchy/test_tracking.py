@@ -33,7 +33,7 @@ def test_weak_boxes_bridge_an_occlusion_but_start_no_track(tracker):
     video = simulate_crowd(15, 150, false_boxes=5, misses=0, seed=3)
     rows, labels = video.detections, video.labels
     boxes, frame, _ = walkers(range(1, 151), people=1, speed=2)
-    boxes += np.random.default_rng(0).normal(0, 1, boxes.shape) + [0, -150, 0, 0]
+    boxes += np.random.default_rng(0).normal([0, -150, 0, 0], 1, boxes.shape)
     score = np.where((frame > 60) & (frame < 80), 0.1, 0.9)
     tracks = tracker.track_detections(Detections.joined([Detections(frame, boxes, score), rows]))
     ours = tracks[(tracks.row >= 0) & (tracks.row < 150)]
