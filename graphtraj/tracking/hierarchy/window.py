@@ -127,8 +127,8 @@ class Window:
         tracklets, boxes = self._tracklets, self.boxes
         doubt = (_TRUSTED - boxes["trust"][tracklets.rows]) * (tracklets.rows >= first)
         is_due = (tracklets.sum(doubt) < 0) & (tracklets.heads < stop)
-        if first < stop and boxes["frame"][first] < boxes["frame"][-1]:
-            is_due &= tracklets.sizes > 1  # a later frame could have confirmed it, and did not
+        if len(boxes) and boxes["frame"][0] < boxes["frame"][-1]:
+            is_due &= tracklets.sizes > 1  # a lone box waits for a second, except in a first frame
         tracklets = tracklets.where(tracklets.spread(is_due))
         # A track that has found its lost self again goes on under the older id.
         known = boxes["id"][tracklets.rows]
