@@ -11,6 +11,10 @@ from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import atomic_path, check_output
 
 TrackFile = Annotated[Path, Argument(metavar="TRACKS", help="A tracker's result.")]
+FirstFrame = Annotated[
+    int | None,
+    Option(help="The number of a video file's first frame. By default 1, or 0 if a box has that."),
+]
 _VIDEO = "A video file, or a folder of numbered pictures."
 
 
@@ -22,6 +26,7 @@ def embed(
         str | None, Option(help="A convolutional network in timm. By default a ResNet-18.")
     ] = None,
     box_format: BoxFormat = None,
+    first_frame: FirstFrame = None,
 ) -> None:
     """Compute the appearance of each detection from the video."""
     import numpy as np
@@ -31,7 +36,9 @@ def embed(
 
     check_output(out, [*files_of(source), *files_of(video)])
     detections = read_detections(source, box_format)
-    embedding = embed_detections(detections, video, model or DEFAULT_MODEL, "Embedding")
+    embedding = embed_detections(
+        detections, video, model or DEFAULT_MODEL, "Embedding", first_frame
+    )
     with atomic_path(out) as scratch, scratch.open("wb") as file:
         np.save(file, embedding)
     print("{:,} embeddings of {} values, in {}".format(*embedding.shape, out), file=sys.stderr)
@@ -42,12 +49,13 @@ def render(
     out: Annotated[Path, Option("--out", "-o", help="The video to write, such as tracks.mp4.")],
     video: Annotated[Path | None, Option(help=f"{_VIDEO} By default a blank picture.")] = None,
     fps: Annotated[float | None, Option(help="By default the video's, or else 30.")] = None,
+    first_frame: FirstFrame = None,
 ) -> None:
     """Draw tracks over a video, or without one."""
     from graphtraj.tracking import read_tracks, render_tracks
 
     check_output(out, [source, *([] if video is None else files_of(video))])
-    render_tracks(out, read_tracks(source), video, fps)
+    render_tracks(out, read_tracks(source), video, fps, first_frame)
     print(f"Wrote {out}", file=sys.stderr)
 
 

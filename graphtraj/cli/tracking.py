@@ -96,10 +96,12 @@ def track(
         name = folders[0].name if folders else source.resolve().stem
         into_folder = out.endswith(("/", os.sep)) or Path(out).is_dir()
         jobs = [(name, source, rate, Path(out, f"{name}.txt") if into_folder else Path(out))]
-    inputs = [model, embeddings, *(file for folder in folders for file in folder.files)]
-    inputs += label_files(source) if source.is_dir() and not folders else [source]
+    labels = label_files(source) if source.is_dir() and not folders else []
+    inputs = [source, model, embeddings, *labels, *(f for folder in folders for f in folder.files)]
     for *_, target in jobs:
         check_output(target, inputs)
+        if labels and target.resolve().parent == labels[0].parent.resolve():
+            raise InputError(f"{target} would lie among the labels; choose another folder")
 
     tracker = Tracker.load(model)
     for name, path, rate, target in jobs:

@@ -29,9 +29,14 @@ def feet(boxes: np.ndarray) -> np.ndarray:
     return boxes[:, :2] + boxes[:, 2:] * [0.5, 1]
 
 
+def are_shares(boxes: np.ndarray) -> bool:
+    """Whether `boxes` [N, 4] are measured in the picture's width and height, as YOLO's are."""
+    return len(boxes) > 0 and bool(np.abs(boxes).max() <= 2)
+
+
 def in_pixels(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """`boxes` [N, 4], scaled to a picture's width and height if they are shares of it."""
-    return boxes * np.tile(size, 2) if np.abs(boxes).max(initial=0) <= 2 else boxes
+    return boxes * np.tile(size, 2) if are_shares(boxes) else boxes
 
 
 def frame_slices(frame: np.ndarray) -> Iterator[slice]:

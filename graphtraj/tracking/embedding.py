@@ -31,8 +31,10 @@ class TimmEncoder(torch.nn.Module):
         timm = import_extra("timm", "timm")
         try:
             self.network = timm.create_model(name, True, features_only=True, out_indices=[-3])
-        except (RuntimeError, OSError, ValueError) as error:
-            raise InputError(f"timm cannot load {name!r}: {error}") from None
+            with torch.no_grad():  # a transformer may refuse the size of our crops
+                self.network.eval()(torch.zeros(1, 3, *_CROP[::-1]))
+        except (RuntimeError, OSError, ValueError, AssertionError) as error:
+            raise InputError(f"timm cannot use {name!r}: {error}") from None
         self.mean, self.std = (
             torch.tensor(self.network.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std")
         )
@@ -57,6 +59,7 @@ def embed_detections(
     video: str | Path,
     model: Any = DEFAULT_MODEL,
     progress: str | None = None,
+    first: int | None = None,
 ) -> np.ndarray:
     """An embedding for each detection, in their order, [N, D].
 
@@ -66,10 +69,11 @@ def embed_detections(
         model: The name of a convolutional network in `timm`, whose weights are downloaded once; or
             any module from RGB crops between 0 and 1, [N, 3, 128, 64], to [N, D].
         progress: The label of a progress bar, to show one.
+        first: The number of a video file's first frame. By default 1, or 0 if a box has that.
     """
     encoder = (TimmEncoder(model) if isinstance(model, str) else model).eval()
     order = np.argsort(detections.frame, kind="stable")
-    pictures = read_frames(video, first_frame(detections.frame))
+    pictures = read_frames(video, first_frame(detections.frame) if first is None else first)
     found, boxes = np.empty((len(order), 0), np.float32), None
     for part in with_progress(list(frame_slices(detections.frame[order])), progress):
         frame = detections.frame[order[part.start]]

@@ -14,25 +14,30 @@ from graphtraj.tracking.records import Detections
 from graphtraj.tracking.validation import BoxFormat, as_detections
 
 KITTI_IGNORED = "dontcare"  # the class of regions that nobody labelled
-_NUMBERED = re.compile(r"(.*?)(\d{1,15})\D*", re.DOTALL)
+_EXPORT_MARK = re.compile(r"\.rf\.\w+")  # which Roboflow adds to every name
 _YOLO_WIDTHS, _KITTI_WIDTHS = (5, 6, 7), (15, 16)
 
 
 def frame_numbers(names: list[str], where: Path) -> list[int]:
-    """The last number in each of the distinct `names`, which must be of one video."""
-    found = [_NUMBERED.fullmatch(name) for name in names]
-    numbered: dict[int, str] = {}
-    for name, match in zip(names, found, strict=True):
-        if match is None or found[0] is None:
+    """The one number in which `names` differ. A single name gives its last number."""
+    parts = [re.split(r"(\d+)", _EXPORT_MARK.sub("", name)) for name in names]
+    first, varying = parts[0] if parts else [], set()
+    seen: dict[tuple[int, ...], str] = {}
+    for name, own in zip(names, parts, strict=True):
+        if len(own) == 1:
             raise InputError(f"{where}: {name!r} has no frame number in its name")
-        if match[1] != found[0][1] or int(match[2]) in numbered:
-            other = numbered.get(int(match[2]), names[0])
+        numbers = tuple(map(int, own[1::2]))
+        varying |= {
+            n for n, (a, b) in enumerate(zip(numbers, first[1::2], strict=False)) if a != int(b)
+        }
+        if own[::2] != first[::2] or len(varying) > 1 or numbers in seen:
             raise InputError(
-                f"{where}: {other!r} and {name!r} are not two frames of one video. "
-                "Track each video by itself"
+                f"{where}: {seen.get(numbers, names[0])!r} and {name!r} are not two frames of one "
+                "video, whose names must differ in just one number. Track each video by itself"
             )
-        numbered[int(match[2])] = name
-    return list(numbered)
+        seen[numbers] = name
+    place = min(varying, default=-1)
+    return [numbers[place] for numbers in seen]
 
 
 def label_files(folder: Path) -> list[Path]:
@@ -59,6 +64,13 @@ def read_label_folder(folder: Path) -> Detections:
     def place(row: int) -> str:
         return "{}, line {}".format(*origins[row])
 
+    # Ultralytics ends a row with its track, if it has one. That is of no use here.
+    if len(rows[0]) in _YOLO_WIDTHS:
+        has_tracks = all(row[5].isdigit() for row in rows if len(row) == 6)
+        last = 5 if has_tracks and all(len(row) != 7 for row in rows) else 6
+        rows = [row[:last] if len(row) == last + 1 else row for row in rows]
+    if len(rows[0]) in (17, 18):
+        raise InputError(f"{folder} has a KITTI file for each video. Track each file by itself")
     widths = np.array([len(row) for row in rows])
     width = widths[0] if widths[0] in _YOLO_WIDTHS + _KITTI_WIDTHS else -1
     refuse_first(
@@ -87,9 +99,7 @@ def read_label_folder(folder: Path) -> Detections:
         place,
         lambda _: "YOLO's boxes are shares of the image, from 0 to 1, and this one is not",
     )
-    # A sixth column of whole numbers above 1 is a track's.
-    has_score = width > 5 and (values[:, 4].max() <= 1 or (values[:, 4] % 1).any())
-    score = values[:, 4] if has_score else None
+    score = values[:, 4] if width > 5 else None
     return as_detections(values[:, :4], frames, score, None, category, "cxcywh", place)
 
 
@@ -97,17 +107,22 @@ def _coco_frames(path: Path, ids: list[Any], images: list[dict[str, Any]]) -> li
     """An image's frame is its `frame_id`, else the number in its name, else its id."""
     by_id, used = {image["id"]: image for image in images}, list(dict.fromkeys(ids))
     entries = [by_id.get(one, {}) for one in used]
-    if len({entry.get("video_id") for entry in entries}) > 1:
+    numbered = [entry["frame_id"] for entry in entries if "frame_id" in entry]
+    if len({entry.get("video_id") for entry in entries}) > 1 or len(set(numbered)) < len(numbered):
         raise InputError(f"{path} holds several videos. Track each video by itself")
     frames: list[Any] = used
-    if all("frame_id" in entry for entry in entries):
-        frames = [entry["frame_id"] for entry in entries]
+    if len(numbered) == len(entries):
+        frames = numbered
     elif all("file_name" in entry for entry in entries):
         frames = frame_numbers([str(Path(e["file_name"]).with_suffix("")) for e in entries], path)
     elif any(isinstance(one, str) for one in used):
         frames = frame_numbers([str(one) for one in used], path)
     frame_of = dict(zip(used, frames, strict=True))
     return [frame_of[one] for one in ids]
+
+
+def _are_numbers(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(value, (int, float)) for value in values)
 
 
 def read_coco(path: Path, box_format: BoxFormat | None = None) -> Detections:
@@ -132,12 +147,13 @@ def read_coco(path: Path, box_format: BoxFormat | None = None) -> Detections:
         return values
 
     boxes, ids = column("bbox", is_needed=True), column("image_id", is_needed=True)
-    is_bad = np.array([not isinstance(box, list) or len(box) != 4 for box in boxes], bool)
+    scores = column("score")
+    is_bad = np.array([not (_are_numbers(box) and len(box) == 4) for box in boxes], bool)
     refuse_first(is_bad, place, lambda _: "bbox must be left, top, width and height")
+    is_bad = np.array([not _are_numbers([score]) for score in scores or []], bool)
+    refuse_first(is_bad, place, lambda _: "score must be a number")
     try:
         frame = _coco_frames(path, ids, content.get("images", []) if entries is not content else [])
     except (TypeError, KeyError) as error:
         raise InputError(f"{path}: its images are not as in COCO ({error})") from None
-    return as_detections(
-        boxes, frame, column("score"), None, column("category_id"), box_format, place
-    )
+    return as_detections(boxes, frame, scores, None, column("category_id"), box_format, place)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from graphtraj.runtime.errors import InputError, import_extra
 from graphtraj.runtime.files import atomic_path
@@ -40,6 +40,18 @@ def video_fps(path: Path) -> float | None:
         return float(container.streams.video[0].guessed_rate or 0) or None
 
 
+def _read_picture(file: Path) -> Image.Image:
+    try:
+        with Image.open(file) as stored:
+            picture = ImageOps.exif_transpose(stored)
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{file} is damaged, or is not a picture ({error})") from None
+    if picture.mode[0] in "IF":  # more than 8 bits, which `convert` would clip
+        values = np.asarray(picture, np.float32)
+        picture = Image.fromarray(255 * (values - values.min()) / (np.ptp(values) or 1))
+    return picture.convert("RGB")
+
+
 def read_frames(path: str | Path, first: int = 1) -> Iterator[tuple[int, Image.Image]]:
     """Each frame's number and RGB picture, in order. A video's frames count from `first`, and a
     folder's have the numbers in their names."""
@@ -56,8 +68,7 @@ def read_frames(path: str | Path, first: int = 1) -> Iterator[tuple[int, Image.I
         raise InputError(f"{path} has no pictures")
     numbers = frame_numbers([file.stem for file in files], path)
     for number, file in sorted(zip(numbers, files, strict=True)):
-        with Image.open(file) as picture:
-            yield number, picture.convert("RGB")
+        yield number, _read_picture(file)
 
 
 def first_frame(frame: np.ndarray) -> int:
@@ -71,7 +82,7 @@ def write_video(path: str | Path, pictures: Iterable[Image.Image], fps: float) -
     if path.suffix.lower() not in _VIDEOS:
         raise InputError(f"{path}: a video's name must end in one of {', '.join(_VIDEOS)}")
     with atomic_path(path) as scratch, av.open(str(scratch), "w") as container:
-        rate = Fraction(fps).limit_denominator(1001)
+        rate = Fraction(fps).limit_denominator(1001 if fps < 65 else 1)  # as MPEG-4 allows
         stream = container.add_stream(container.default_video_codec, rate)
         stream.pix_fmt = "rgb8" if path.suffix.lower() == ".gif" else "yuv420p"
         for number, picture in enumerate(pictures):

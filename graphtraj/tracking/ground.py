@@ -11,7 +11,7 @@ from graphtraj.runtime.arrays import as_array
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import atomic_path
 from graphtraj.runtime.tables import read_table
-from graphtraj.tracking.boxes import feet
+from graphtraj.tracking.boxes import are_shares, feet
 from graphtraj.tracking.records import Tracks
 
 _DEGENERATE = 1e-9  # a singular value, relative to the largest
@@ -86,6 +86,8 @@ def on_ground(tracks: Tracks, homography: Any = None, scale: float | None = None
     """
     if (homography is None) == (scale is None):
         raise InputError("give either a homography or a scale")
+    if are_shares(tracks.boxes):
+        raise InputError("these boxes are shares of the image, not pixels. Track with --image-size")
     if scale is not None:
         if not 0 < scale < np.inf:
             raise InputError(f"the scale must be above 0 metres a pixel, not {scale}")

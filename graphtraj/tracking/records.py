@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+_LEAST_SIZE = 1e-12  # of a box that has any area
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -63,7 +65,7 @@ class Detections(Rows):
         order = np.lexsort([*same, *minor][::-1])
         last_copy = np.ones(len(order), bool)
         last_copy[:-1] = np.any([key[order[:-1]] != key[order[1:]] for key in same], axis=0)
-        return order[last_copy & (self.boxes[order, 2:] > 0).all(axis=1)]
+        return order[last_copy & (self.boxes[order, 2:] > _LEAST_SIZE).all(axis=1)]
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def _on_blank(tracks: Tracks, fps: float) -> tuple[Tracks, Iterator[tuple[int, I
 
 
 def rendered_frames(
-    tracks: Tracks, fps: float, video: str | Path | None = None
+    tracks: Tracks, fps: float, video: str | Path | None = None, first: int | None = None
 ) -> Iterator[tuple[int, Image.Image]]:
     """Each frame's number and picture, with boxes, ids and trails. A filled box has a thin line.
 
@@ -61,14 +61,19 @@ def rendered_frames(
         tracks: Sorted by frame.
         fps: Frames a second.
         video: A video file or a folder of pictures. Without one, the background is blank.
+        first: The number of a video file's first frame. By default 1, or 0 if a box has that.
     """
     if video is None:
         tracks, pictures = _on_blank(tracks, fps)
     else:
-        pictures = read_frames(video, first_frame(tracks.frame))
+        pictures = read_frames(video, first_frame(tracks.frame) if first is None else first)
     font, frame = None, -np.inf
     for frame, picture in pictures:
         if font is None:
+            if len(tracks) and tracks.frame[0] < frame:
+                raise InputError(
+                    f"{video} begins at frame {frame}, but the tracks at {tracks.frame[0]}"
+                )
             font = ImageFont.load_default(max(picture.height // 40, 10))
             tracks = replace(tracks, boxes=in_pixels(tracks.boxes, picture.size))
         assert isinstance(font, ImageFont.FreeTypeFont)
@@ -82,11 +87,15 @@ def rendered_frames(
 
 
 def render_tracks(
-    path: str | Path, tracks: Tracks, video: str | Path | None = None, fps: float | None = None
+    path: str | Path,
+    tracks: Tracks,
+    video: str | Path | None = None,
+    fps: float | None = None,
+    first: int | None = None,
 ) -> None:
     """Write a video of `rendered_frames`. `fps` is by default that of `video`, or else 30."""
     if fps is None:
         fps = (video is not None and video_fps(Path(video))) or DEFAULT_FPS
     write_video(
-        path, (picture for _, picture in rendered_frames(tracks, check_fps(fps), video)), fps
+        path, (picture for _, picture in rendered_frames(tracks, check_fps(fps), video, first)), fps
     )

@@ -1,15 +1,15 @@
 """Tracks a video frame by frame, with a fixed delay."""
 
-from collections import deque
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from graphtraj.runtime.errors import InputError
-from graphtraj.tracking import interchange
+from graphtraj.tracking.clock import seconds_per_frame
 from graphtraj.tracking.hierarchy.network import HierarchyNet
 from graphtraj.tracking.hierarchy.window import Options, Window
+from graphtraj.tracking.interchange import SupervisionLog, is_supervision
 from graphtraj.tracking.records import Detections, Tracks
 from graphtraj.tracking.validation import BoxFormat, as_detections
 
@@ -45,17 +45,17 @@ class Stream:
 
     def _begin(self) -> None:
         self._window = Window(self._network, self.options)
-        self._climbs = self._delay >= self._window.frames_in(_CLIMBING_DELAY)
+        self._climbs = self._delay >= int(_CLIMBING_DELAY / seconds_per_frame(self.options.fps))
         self._stride = int(_STRIDE * self._delay) if self._climbs else 1
         self._frame = self._reported = 0
         self._held = self._window.report(0)
         self._kind: str | None = None
-        self._given: deque[Any] = deque(maxlen=self._delay + 1)  # supervision's, by frame
+        self._log = SupervisionLog(self.options.most_filled)
 
     def update(
         self, boxes: Any, score: Any, embedding: Any, category: Any, box_format: BoxFormat | None
     ) -> Any:
-        given = boxes if interchange.is_supervision(boxes) else None
+        given = boxes if is_supervision(boxes) else None
         if given is not None:
             boxes, box_format = given.xyxy, "xyxy"
             score = given.confidence if score is None else score
@@ -65,13 +65,14 @@ class Stream:
             boxes, frame, score, embedding, category, box_format, self._place
         )
         if len(detections):
-            self._kind = self._kind or _columns(detections)
-            if (kind := _columns(detections)) != self._kind:
+            kind = ("" if given is None else "supervision's ") + _columns(detections)
+            self._kind = self._kind or kind
+            if kind != self._kind:
                 raise InputError(
                     f"frame {self._frame + 1} has {kind}, but the frames before had {self._kind}"
                 )
         self._frame += 1
-        self._given.append(given)
+        self._log.add(self._frame, given)
         rows = detections.usable_rows()
         self._window.add(detections[rows], rows)
         if not self._climbs:
@@ -95,6 +96,4 @@ class Stream:
             self._held = Tracks.joined([self._held, tracks])
         count = np.searchsorted(self._held.frame, through, "right")
         tracks, self._held = self._held[:count], self._held[count:]
-        if not self._given or self._given[-1] is None:
-            return tracks
-        return interchange.as_supervision(tracks, self._given, self._frame - len(self._given) + 1)
+        return self._log.answer(tracks, through)

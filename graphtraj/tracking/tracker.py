@@ -9,7 +9,6 @@ import numpy as np
 
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.model_files import load_model, restore, save_model
-from graphtraj.tracking.clock import frame_spacing
 from graphtraj.tracking.flat.linking import track_flat
 from graphtraj.tracking.flat.network import LinkNetwork
 from graphtraj.tracking.flat.settings import Settings
@@ -41,12 +40,12 @@ def _network(stored: dict[str, Any]) -> HierarchyNet | LinkNetwork:
     return LinkNetwork(Settings(**stored))
 
 
-def _options(fps: float, spacing: int, rounding: str, max_gap: float, smooth: bool) -> Options:
+def _options(fps: float, rounding: str, max_gap: float, smooth: bool) -> Options:
     if rounding not in _ROUNDINGS:
         raise InputError(f"rounding must be 'exact' or 'greedy', not {rounding!r}")
     if not 0 <= max_gap <= _LONGEST_GAP:
         raise InputError(f"max_gap must be from 0 to {_LONGEST_GAP:g} seconds, not {max_gap}")
-    return Options(check_fps(fps), spacing, _ROUNDINGS[rounding], int(max_gap * fps), smooth)
+    return Options(check_fps(fps), _ROUNDINGS[rounding], int(max_gap * fps), smooth)
 
 
 class Tracker:
@@ -129,7 +128,7 @@ class Tracker:
         """
         rows = detections.usable_rows()
         frame = detections.frame[rows]
-        options = _options(fps, frame_spacing(frame), rounding, max_gap, smooth)
+        options = _options(fps, rounding, max_gap, smooth)
         if stride is not None and isinstance(self.network, HierarchyNet):
             raise InputError("stride is an option of the flat model, mpntrack, alone")
         if len(rows) == 0 or frame[0] == frame[-1]:  # no other frame could tell which are false
@@ -172,7 +171,7 @@ class Tracker:
         """
         if not isinstance(self.network, HierarchyNet):
             raise InputError("the flat model cannot stream: it needs whole windows")
-        self._stream = Stream(self.network, _options(fps, 1, rounding, max_gap, smooth), delay)
+        self._stream = Stream(self.network, _options(fps, rounding, max_gap, smooth), delay)
         return self
 
     @property

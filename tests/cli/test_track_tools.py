@@ -18,6 +18,9 @@ def test_from_yolo_labels_to_a_video_and_a_forecast(run):
     for now in range(1, 31):
         np.savetxt(f"labels/clip_{now}.txt", np.insert(shares[frame == now], 0, 2, axis=1), "%g")
     assert "is an input" in run("track labels -o labels/clip_1.txt", status=1)
+    assert "among the labels" in run("track labels -o labels/", status=1)
+    run("track labels -o tracks.txt")
+    assert "--image-size" in run("locate tracks.txt -o ground.csv --scale 0.02", status=1)
     run("track labels -o tracks.txt --fps 10 --image-size 1000 800")
     tracks = read_tracks("tracks.txt")
     np.testing.assert_allclose(tracks.boxes, boxes, atol=0.01)

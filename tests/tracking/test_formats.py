@@ -46,6 +46,7 @@ def test_yolo_folder(tmp_path, end, score):
     ("files", "message"),
     [
         ({"a_1.txt": "", "b_2.txt": ""}, "not two frames of one video"),
+        ({"c1_1.txt": "", "c2_2.txt": ""}, "not two frames of one video"),
         ({"1.txt": "", "01.txt": ""}, "not two frames of one video"),
         ({"1.txt": "0 .5 .5 .1 .1\n0 .5 .5 .1"}, "1.txt, line 2: the row has 4 values"),
         ({"1.txt": "0" + " .5" * 10}, "YOLO's boxes have 5 to 7"),
@@ -57,6 +58,14 @@ def test_yolo_folder(tmp_path, end, score):
 def test_bad_label_folders(tmp_path, files, message):
     with pytest.raises(InputError, match=message):
         read_detections(write(tmp_path, files))
+
+
+@pytest.mark.parametrize("name", ["{}_cam1.txt", "v2_mp4-{0:04}_jpg.rf.a{0}f3.txt"])
+@pytest.mark.parametrize("score", ["", " 0.5"])
+def test_yolo_names_and_rows_that_only_sometimes_have_a_track(tmp_path, name, score):
+    files = {name.format(2): f"0 .5 .5 .1 .1{score}", name.format(10): f"0 .5 .5 .1 .1{score} 1"}
+    found = read_detections(write(tmp_path, files))
+    assert sorted(found.frame) == [2, 10] and (found.score is None) == (score == "")
 
 
 @pytest.mark.parametrize("kind", ["numbers", "names", "data set"])
@@ -82,6 +91,7 @@ def test_coco(tmp_path, kind):
         ('[{"image_id": 1, "bbox": [1, 2, 3, 4]}, {"image_id": 1}]', "entry 2: bbox is missing"),
         ('[{"image_id": 1, "bbox": [1, 2, 3]}]', "entry 1: bbox must be"),
         ('[{"image_id": 1, "bbox": [1, 2, -3, 4]}]', "entry 1: the box"),
+        ('[{"image_id": 1, "bbox": [1, 2, 3, 4], "score": "n/a"}]', "entry 1: score must be"),
         ('[{"image_id": [1], "bbox": [1, 2, 3, 4]}]', "not as in COCO"),
     ],
 )

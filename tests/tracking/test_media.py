@@ -60,6 +60,17 @@ def test_timm_tells_colours_apart(source):
     assert 5 * np.linalg.norm(red - also_red) < np.linalg.norm(red - green)
 
 
+def test_turned_and_deep_pictures(tmp_path):
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    Image.new("RGB", (40, 20)).save(tmp_path / "1.jpg", exif=turned)
+    Image.fromarray(np.uint16([[3000, 6000, 9000]])).save(tmp_path / "2.png")
+    (_, upright), (_, deep) = read_frames(tmp_path)
+    assert upright.size == (20, 40) and np.asarray(deep)[0, :, 0].tolist() == [0, 127, 255]
+    with pytest.raises(InputError, match="begins at frame 1, but the tracks at 0"):
+        list(rendered_frames(one_track([0, 1]), 10, tmp_path))
+
+
 def test_boxes_are_drawn_in_their_own_frames(source):
     drawn = dict(rendered_frames(one_track([2, 3]), 10, source))
     assert list(drawn) == [1, 2, 3, 4, 5]

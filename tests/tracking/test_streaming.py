@@ -44,6 +44,18 @@ def test_a_gap_keeps_its_identity_and_is_filled_within_the_delay(tracker, delay,
     assert tracks.filled.sum() == 3 * filled
 
 
+@pytest.mark.parametrize("delay", [None, 0, 5, 30])
+@pytest.mark.parametrize("slow_from", [0, 60])
+def test_a_detector_that_skips_frames(tracker, delay, slow_from):
+    rows = simulate_crowd(20, 300, misses=0, false_boxes=0).detections
+    rows = rows[(rows.frame < slow_from) | (rows.frame % 8 == 0)]
+    tracks = (
+        tracker.track_detections(rows) if delay is None else replay(tracker.start(30, delay), rows)
+    )
+    assert (~tracks.between(90, 300).filled).sum() > 0.9 * len(rows.between(90, 300))
+    assert tracks.id.max() < 30
+
+
 def test_later_frames_do_not_change_earlier_results(tracker):
     rows = simulate_crowd(15, 60).detections
     whole, start = (
@@ -69,7 +81,7 @@ def test_memory_is_flat(tracker, delay):
     for now in range(200):
         tracker.update(boxes[frame == now], embedding=np.eye(3))
         window = tracker.stream._window
-        held.append(len(window.boxes) + len(window._embedding) + len(window._tracklets.rows))
+        held.append(len(window.boxes) + len(window._looks.rows) + len(window._tracklets.rows))
     assert max(held[100:]) <= max(held[:100])
 
 
@@ -109,7 +121,9 @@ def test_supervision_goes_in_and_comes_out(tracker, delay):
     assert last["class_name"].tolist() == ["person", "person", "bus"]
     np.testing.assert_allclose(last.xyxy, as_corners(boxes[frame == 20 - delay]), atol=0.01)
     assert results[9 + delay].data["filled"].tolist() == [True] * (3 if delay else 0)
-    assert len(tracker.flush()) == 3 * delay
+    rest = tracker.flush()
+    assert len(rest) == 3 * delay
+    assert len(sv.Detections.merge([*results, rest])["class_name"]) == (60 if delay else 57)
 
 
 @pytest.mark.peers

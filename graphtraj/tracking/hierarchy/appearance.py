@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 
 from graphtraj.tracking.hierarchy.tracklets import Tracklets
 
+_VIEWS = 64  # the most boxes of a tracklet that are looked at
 _LEAST_EXAMPLES = 3  # of each kind
 _LEAST_SECONDS = 0.3  # of a tracklet that shows how an object's looks vary
 _RULED_OUT = -3.0  # logit
@@ -22,9 +23,28 @@ _LIMITS = (-4.0, 2.0)  # real embeddings have heavier tails than normal ones
 _LINKS_AT_ONCE = 4096
 
 
-def unit_rows(embedding: np.ndarray) -> np.ndarray:
-    length = np.sqrt(np.einsum("ij,ij->i", embedding, embedding, dtype=np.float64))
-    return embedding * (1 / np.maximum(length, 1e-30)).astype(np.float32)[:, None]
+class Looks:
+    """A queue of embeddings, scaled to length 1. It has room to grow without a copy."""
+
+    def __init__(self) -> None:
+        self._store, self._start, self._stop = np.empty((0, 0), np.float32), 0, 0
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._store[self._start : self._stop]
+
+    def extend(self, embedding: np.ndarray) -> None:
+        count, old = len(embedding), self.rows
+        if self._stop + count > len(self._store):
+            self._store = np.empty((2 * len(old) + count, embedding.shape[1]), np.float32)
+            self._store[: len(old), : old.shape[1]] = old
+            self._start, self._stop = 0, len(old)
+        length = np.sqrt(np.einsum("ij,ij->i", embedding, embedding, dtype=np.float64))
+        self._store[self._stop : self._stop + count] = embedding / (length[:, None] + 1e-300)
+        self._stop += count
+
+    def drop(self, count: int) -> None:
+        self._start = min(self._start + count, self._stop)
 
 
 def appearance_evidence(
@@ -35,6 +55,8 @@ def appearance_evidence(
     logits: np.ndarray,
 ) -> np.ndarray:
     """What to add to the `logits` [L] of `links` [2, L]. `embedding` has a unit row per box."""
+    behind = tracklets.spread(tracklets.ptr[1:] - 1) - np.arange(len(tracklets.rows))
+    tracklets = tracklets.where(behind % tracklets.spread(tracklets.sizes // _VIEWS + 1) == 0)
     rows, time = tracklets.rows, boxes["time"]
     # A hidden or doubtful box shows mostly something else.
     quality = (1.05 - boxes["hidden"][rows]) * np.minimum(0.1 + 4 * boxes["rank"][rows], 1)

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import convolve1d
 
 from graphtraj.tracking.records import Rows
+
+_MARGIN = 3  # points to either side over which a random curve is smoothed
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,12 @@ class Clip(Rows):
 
 def _drift(rng: np.random.Generator, frames: int, count: int, duration: float) -> np.ndarray:
     """`count` random curves of variance 1 that change over `duration` frames, [frames, count]."""
-    coarse = max(duration / 2, 1)
-    noise = rng.standard_normal((int(frames / coarse) + 2, count), np.float32)
-    noise = gaussian_filter1d(noise, duration / coarse / 2 + 1e-3, axis=0, mode="wrap")
-    place, share = np.divmod(np.arange(frames) / coarse, 1)
-    place = place.astype(np.int64)
-    return (noise[place] + share[:, None] * (noise[place + 1] - noise[place])) / noise.std()
+    place, share = np.divmod(np.arange(frames) / max(duration / 2, 1), 1)
+    place, width = place.astype(np.int64), min(duration, 2) / 2 + 1e-3
+    noise = rng.standard_normal((place[-1] + 2 + 2 * _MARGIN, count), np.float32)
+    weights = np.exp(-((np.arange(-_MARGIN, _MARGIN + 1) / width) ** 2) / 2)
+    noise = convolve1d(noise, weights / np.linalg.norm(weights), axis=0)[_MARGIN:]
+    return noise[place] + share[:, None] * (noise[place + 1] - noise[place])
 
 
 def _of_identity(rng: np.random.Generator, clip: Clip, duration: float, count: int) -> np.ndarray:

@@ -48,7 +48,7 @@ def _options(boxes: Any, start: int, first: int, stop: int) -> np.ndarray:
             if appeal > own[worst, _APPEAL]:
                 own[worst, _ACROSS], own[worst, _DOWN] = across, down
                 own[worst, _WEIGHT], own[worst, _APPEAL] = alike**2, appeal
-                own[worst, _PRECISION] = (_TOLERANCE * box.height) ** -2
+                own[worst, _PRECISION] = 1 / (_TOLERANCE * box.height) ** 2
     return options
 
 

@@ -98,7 +98,7 @@ def frame_bounds(frame: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(frame, prepend=frame[:1] - 1, append=frame[-1:] + 1))
 
 
-def as_sightings(detections: Detections, time: np.ndarray, step: float) -> np.ndarray:
+def as_sightings(detections: Detections, time: np.ndarray, step: np.ndarray | float) -> np.ndarray:
     """The rows for `detections`, which are sorted by frame and have whole numbers as classes."""
     boxes = np.zeros(len(detections), SIGHTING)
     left, top, boxes["width"], boxes["height"] = detections.boxes.T

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphtraj.tracking.clock import seconds_per_frame
+from graphtraj.tracking.clock import Clock
 from graphtraj.tracking.gaps import fill_gaps
 from graphtraj.tracking.hierarchy import finishing
-from graphtraj.tracking.hierarchy.appearance import appearance_evidence, unit_rows
+from graphtraj.tracking.hierarchy.appearance import Looks, appearance_evidence
 from graphtraj.tracking.hierarchy.graphs import Graph
 from graphtraj.tracking.hierarchy.linking import MEMORY, YOUTH, Horizon, climb, still_alive
 from graphtraj.tracking.hierarchy.network import LADDER, LIVE, HierarchyNet
@@ -29,8 +29,6 @@ class Options:
     """How a video is tracked."""
 
     fps: float
-    spacing: int
-    """Frame numbers from one frame with detections to the next."""
     rounding: Rounding
     most_filled: int
     """The longest gap to fill, in frame numbers."""
@@ -42,22 +40,15 @@ class Window:
 
     def __init__(self, network: HierarchyNet, options: Options) -> None:
         self.network, self.options = network, options
-        self.step = seconds_per_frame(options.fps / options.spacing)
+        self._clock = Clock(options.fps)
         self.boxes = np.empty(0, SIGHTING)
-        self._embedding: np.ndarray | None = None
+        self._looks = Looks()
         self._tracklets = Tracklets.of_single(np.empty(0, np.int64))
-        self._origin: int | None = None  # the first frame
         self._linked = 0  # rows whose links are final
         self._reported = -np.inf  # the last frame that has left
+        self._reported_time = -np.inf  # of the last box that has
         self._identities = 0
         self._classes: dict[Any, int] = {}  # numbered in order of arrival
-
-    def frames_in(self, seconds: float) -> int:
-        """In frame numbers."""
-        return int(seconds / self.step) * self.options.spacing
-
-    def _time(self, frame: np.ndarray | float) -> np.ndarray:
-        return np.subtract(frame, self._origin or 0) * (self.step / self.options.spacing)
 
     def _rows_through(self, frame: float) -> int:
         return bisect_right(self.boxes["frame"], frame)  # NumPy would first copy the column
@@ -66,31 +57,31 @@ class Window:
         """Take in whole frames, sorted as by `usable_rows`, with their `rows` in the input."""
         if len(detections) == 0:
             return
-        if self._origin is None:
-            self._origin = int(detections.frame[0])
         if detections.category is not None:
             names, number = np.unique(detections.category, return_inverse=True)
             numbers = [
                 self._classes.setdefault(name, len(self._classes)) for name in names.tolist()
             ]
             detections = replace(detections, category=np.array(numbers)[number])
-        new, known = as_sightings(detections, self._time(detections.frame), self.step), self.boxes
+        known, knew_rate = self.boxes, self._clock.knows_rate
+        new = as_sightings(detections, *self._clock.advance(detections.frame))
         new["row"] = rows
+        if not knew_rate:
+            known["step"] = new["step"][0]
         self.boxes = join(known, new) if len(known) else new
         observe(self.boxes, len(known))
         if detections.embedding is not None:
-            parts = [] if self._embedding is None else [self._embedding]
-            self._embedding = np.concatenate([*parts, unit_rows(detections.embedding)])
+            self._looks.extend(detections.embedding)
 
     @torch.inference_mode()
     def _judge(self, graph: Graph, level: int, nodes: Tracklets) -> tuple[np.ndarray, np.ndarray]:
         of_links, of_nodes = (logits.numpy() for logits in self.network(graph, level))
-        if self._embedding is not None:
+        if len(self._looks.rows):
             links = graph.links.numpy()
-            of_links += appearance_evidence(self.boxes, self._embedding, nodes, links, of_links)
+            of_links += appearance_evidence(self.boxes, self._looks.rows, nodes, links, of_links)
         return of_links, of_nodes
 
-    def _climb(self, tracklets: Tracklets, levels: range, settled: np.ndarray) -> Tracklets:
+    def _climb(self, tracklets: Tracklets, levels: range, settled: Any) -> Tracklets:
         horizon = Horizon(np.array([[0, self.boxes["time"][-1]]]), np.reshape(settled, 1))
         return climb(self.boxes, tracklets, levels, horizon, self._judge, self.options.rounding)
 
@@ -109,7 +100,7 @@ class Window:
         """Climb the whole hierarchy. What is not reported next is linked afresh later."""
         if self._linked < len(self.boxes):
             tracklets = (self._tracklets + self._unlinked()).plainly_merged(self.boxes)
-            self._tracklets = self._climb(tracklets, LADDER, self._time(self._reported))
+            self._tracklets = self._climb(tracklets, LADDER, self._reported_time)
 
     def report(self, through: int) -> Tracks:
         """The tracks in the frames after the last report, up to the frame `through`."""
@@ -118,7 +109,9 @@ class Window:
         tracks = tracks[(tracks.frame > self._reported) & (tracks.frame <= through)]
         rows = np.where(tracks.row < 0, -1, self.boxes["row"][tracks.row])
         self._reported, self._linked = through, max(self._linked, stop)
-        self._forget(through - max(self.frames_in(MEMORY), self.options.most_filled + 1))
+        if stop:
+            self._reported_time = self.boxes["time"][stop - 1]
+        self._forget()
         names = np.array(list(self._classes))
         return replace(tracks, row=rows, category=names[tracks.category] if len(names) else None)
 
@@ -149,10 +142,8 @@ class Window:
         rows = tracklets.rows
         # A gap is filled from the boxes on either side of it.
         following, preceding = np.roll(rows, -1), np.roll(rows, 1)
-        following[tracklets.ptr[1:] - 1], preceding[tracklets.ptr[:-1]] = (
-            tracklets.tails,
-            tracklets.heads,
-        )
+        following[tracklets.ptr[1:] - 1] = tracklets.tails
+        preceding[tracklets.ptr[:-1]] = tracklets.heads
         is_needed = (following >= first) & (preceding < stop)
         ids = tracklets.spread(boxes["id"][tracklets.heads])[is_needed]
         tracks = replace(finishing.as_tracks(boxes, rows[is_needed]), id=ids)
@@ -160,11 +151,12 @@ class Window:
             tracks = finishing.smoothed(tracks, boxes, tracklets, is_needed, self.network.smoother)
         return fill_gaps(tracks, options.most_filled)
 
-    def _forget(self, through: int) -> None:
+    def _forget(self) -> None:
         """Drop old rows, and the links that are not final."""
-        count, tracklets = self._rows_through(through), self._tracklets
+        count = bisect_right(self.boxes["time"], self._reported_time - MEMORY)
+        count = min(count, self._rows_through(self._reported - self.options.most_filled - 1))
+        tracklets = self._tracklets
         tracklets = tracklets.where((tracklets.rows >= count) & (tracklets.rows < self._linked))
         self._tracklets = replace(tracklets, rows=tracklets.rows - count)
         self.boxes, self._linked = self.boxes[count:], self._linked - count
-        if self._embedding is not None:
-            self._embedding = self._embedding[count:]
+        self._looks.drop(count)
