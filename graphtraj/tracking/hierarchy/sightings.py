@@ -28,6 +28,7 @@ SIGHTING = np.dtype(
         ("id", "i8"),  # of its track, or 0
         ("category", "i4"),
         ("follows", "i4"),  # how many rows back the box is that it plainly continues, or 0
+        ("touches", "i4"),  # the same for a box with which it alone overlaps
         ("step", "f4"),  # seconds from one frame to the next
         ("steadiness", "f4"),  # IoU with a box of the frame before, if each is the other's best
         ("probability", "f4"),  # the score if it is a probability, else 0
@@ -43,6 +44,7 @@ SIGHTING = np.dtype(
 )
 
 _PLAIN_IOU = 0.6
+_ALIKE = 0.8  # IoU of a lone box with what the two before it foretell
 _PLAIN_RATIO = 0.35  # of 1 - IoU, to that of the best rival
 
 
@@ -79,10 +81,46 @@ def _compare_frames(boxes: Any, start: int, first: int, stop: int) -> None:
 
 
 @serial_loop
+def _link_lone_boxes(boxes: Any, start: int, first: int, stop: int) -> None:
+    """Three like boxes in even steps that touch only each other are one object, however fast. That
+    holds also against the camera's estimate, which a few objects in step can mislead."""
+    shift_x = boxes[first].camera_x - boxes[start].camera_x
+    shift_y = boxes[first].camera_y - boxes[start].camera_y
+    touches, partner = np.zeros(stop - start, np.int64), np.zeros(stop - start, np.int64)
+    for new in range(first, stop):
+        box = boxes[new]
+        for old in range(start, first):
+            other = boxes[old]
+            across, down, reach = box.x - other.x, box.y - other.y, (box.width + other.width) / 2
+            if min(abs(across), abs(across - shift_x)) >= reach or box.category != other.category:
+                continue
+            if overlap(across, down, box, other) + overlap(
+                across - shift_x, down - shift_y, box, other
+            ):
+                touches[new - start] += 1
+                touches[old - start] += 1
+                partner[new - start] = old
+    for new in range(first, stop):
+        box, old = boxes[new], partner[new - start]
+        if touches[new - start] != 1 or touches[old - start] != 1:
+            continue
+        other, box.touches = boxes[old], new - old
+        if not 0 < other.touches <= old or box.time - other.time > 1.5 * box.step:
+            continue
+        oldest = boxes[old - other.touches]
+        swerve_x, swerve_y = box.x - 2 * other.x + oldest.x, box.y - 2 * other.y + oldest.y
+        if min(overlap(swerve_x, swerve_y, box, other), overlap(0.0, 0.0, other, oldest)) > _ALIKE:
+            box.follows, other.follows = box.touches, other.touches
+            iou = overlap(box.x - other.x, box.y - other.y, box, other)
+            box.steadiness = max(box.steadiness, iou)
+
+
+@serial_loop
 def _mark_motion(boxes: Any, bounds: np.ndarray, known: int) -> None:
     for number in range(1, len(bounds) - 1):
         if bounds[number] >= known:
             _compare_frames(boxes, bounds[number - 1], bounds[number], bounds[number + 1])
+            _link_lone_boxes(boxes, bounds[number - 1], bounds[number], bounds[number + 1])
 
 
 @serial_loop

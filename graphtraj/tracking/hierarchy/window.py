@@ -119,9 +119,9 @@ class Window:
         """The trusted tracklets that reach into the rows from `first` to `stop`, with their ids."""
         tracklets, boxes = self._tracklets, self.boxes
         doubt = (_TRUSTED - boxes["trust"][tracklets.rows]) * (tracklets.rows >= first)
-        is_due = (tracklets.sum(doubt) < 0) & (tracklets.heads < stop)
-        if len(boxes) and boxes["frame"][0] < boxes["frame"][-1]:
-            is_due &= tracklets.sizes > 1  # a lone box waits for a second, except in a first frame
+        is_due = tracklets.heads < stop
+        if len(boxes) and boxes["frame"][0] < boxes["frame"][-1]:  # one frame tells too little
+            is_due &= (tracklets.sum(doubt) < 0) & (tracklets.sizes > 1)
         tracklets = tracklets.where(tracklets.spread(is_due))
         # A track that has found its lost self again goes on under the older id.
         known = boxes["id"][tracklets.rows]

@@ -38,7 +38,8 @@ def test_weak_boxes_bridge_an_occlusion_but_start_no_track(tracker):
     tracks = tracker.track_detections(Detections.joined([Detections(frame, boxes, score), rows]))
     ours = tracks[(tracks.row >= 0) & (tracks.row < 150)]
     assert len(set(ours.id)) == 1 and (score[ours.row] == 0.1).sum() >= 17
-    assert tracks.id.max() <= len(set(labels.id)) + 3
+    sizes = np.sort(np.bincount(tracks.id))[::-1]
+    assert sizes[len(set(labels.id)) + 1 :].sum() < 0.02 * 5 * 150  # of the false boxes
 
 
 def test_smoothing_helps_and_can_be_left_out(tracker):
