@@ -84,6 +84,8 @@ def _compare_frames(boxes: Any, start: int, first: int, stop: int) -> None:
 def _link_lone_boxes(boxes: Any, start: int, first: int, stop: int) -> None:
     """Three like boxes in even steps that touch only each other are one object, however fast. That
     holds also against the camera's estimate, which a few objects in step can mislead."""
+    if boxes[first].time - boxes[start].time > 1.5 * boxes[first].step:
+        return
     shift_x = boxes[first].camera_x - boxes[start].camera_x
     shift_y = boxes[first].camera_y - boxes[start].camera_y
     touches, partner = np.zeros(stop - start, np.int64), np.zeros(stop - start, np.int64)
@@ -105,7 +107,7 @@ def _link_lone_boxes(boxes: Any, start: int, first: int, stop: int) -> None:
         if touches[new - start] != 1 or touches[old - start] != 1:
             continue
         other, box.touches = boxes[old], new - old
-        if not 0 < other.touches <= old or box.time - other.time > 1.5 * box.step:
+        if not 0 < other.touches <= old:
             continue
         oldest = boxes[old - other.touches]
         swerve_x, swerve_y = box.x - 2 * other.x + oldest.x, box.y - 2 * other.y + oldest.y
