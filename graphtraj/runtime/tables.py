@@ -88,6 +88,8 @@ class Table:
         """A comma was read as the decimal mark. Refuse the file if it may separate thousands."""
         if all(map(pd.api.types.is_numeric_dtype, cells.dtypes)):
             return
+        if self.read_again is not None:  # as written, since 1.000 has become 1 by now
+            cells = self.read_again(dtype=str)[cells.columns]
         text = cells.astype(str).stack().str.strip().str.removesuffix(".0")
         commas = text[text.str.contains(",", regex=False)]
         like_thousands = commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all() and len(commas) < len(
@@ -113,7 +115,7 @@ def _separator(line: str) -> str:
         if separator in line.strip():
             return separator
     words = line.split()
-    spaced = len(words) > 1 and all(_NUMBER.fullmatch(word) for word in words)
+    spaced = len(words) > 1 and all(_NUMBER.fullmatch(w) and w[-1] != "," for w in words)
     return "," if "," in line and not spaced else _SPACES
 
 

@@ -149,7 +149,7 @@ def read_coco(path: Path, box_format: BoxFormat | None = None) -> Detections:
     boxes, ids = column("bbox", is_needed=True), column("image_id", is_needed=True)
     scores = column("score")
     is_bad = np.array([not (_are_numbers(box) and len(box) == 4) for box in boxes], bool)
-    refuse_first(is_bad, place, lambda _: "bbox must be left, top, width and height")
+    refuse_first(is_bad, place, lambda _: "bbox must be four numbers: left, top, width and height")
     is_bad = np.array([not _are_numbers([score]) for score in scores or []], bool)
     refuse_first(is_bad, place, lambda _: "score must be a number")
     try:

@@ -9,7 +9,7 @@ from graphtraj.runtime.errors import InputError
 from graphtraj.tracking import Detections, Tracks, fit_homography, on_ground, render_tracks
 from graphtraj.tracking.embedding import embed_detections
 from graphtraj.tracking.frames import read_frames, video_fps, write_video
-from graphtraj.tracking.ground import project
+from graphtraj.tracking.ground import project, read_homography
 from graphtraj.tracking.rendering import colour_of, rendered_frames
 
 VIEW = np.array([[0.02, 0.001, -5], [0.002, -0.05, 30], [0, 0.004, -0.4]])  # its horizon: y = 100
@@ -110,6 +110,15 @@ def test_a_homography_is_recovered_from_points(count):
     np.testing.assert_allclose(project(found, pixels), metres, atol=1e-3, rtol=0)
     with pytest.raises(InputError, match="on a line"):
         fit_homography([[0, 0], [1, 1], [2, 2], [0, 5]], metres[:4])
+
+
+def test_a_file_of_points(tmp_path):
+    file = tmp_path / "points.csv"
+    file.write_text("0, 0, 0, 0\n1000, 0, 20.5, 0\n0, 800, 0, 16\n1000, 800, 20.5, 16\n")
+    np.testing.assert_allclose(project(read_homography(file), np.array([500, 400])), [10.25, 8])
+    file.write_text("0;0;0;0\n1.000;0;20,5;0\n0;800;0;16\n1.000;800;20,5;16\n")
+    with pytest.raises(InputError, match="may separate thousands"):
+        read_homography(file)
 
 
 def test_positions_on_the_ground():
