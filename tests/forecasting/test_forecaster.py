@@ -17,7 +17,7 @@ from graphtraj.forecasting.forecaster import SHIPPED_WEIGHTS
 from graphtraj.forecasting.influence import sector_influence
 from graphtraj.forecasting.windows import Windows
 from graphtraj.runtime.errors import InputError
-from graphtraj.tracking.tracker import SHIPPED_WEIGHTS as TRACKER
+from graphtraj.tracking.tracker import SHIPPED
 
 AHEAD = 0.4 * np.arange(1, 13)[:, None]
 
@@ -207,7 +207,7 @@ def test_a_model_file_of_format_1_opens():
         forecaster.predict(straight((1, 0.6))).paths[0, 0, -1], [4.7469, 2.7975], atol=1e-3
     )
     with pytest.raises(InputError, match="for the task 'track'"):
-        Forecaster.load(TRACKER)
+        Forecaster.load(SHIPPED["hierarchy"])
 
 
 def original_checkpoint(**extras):
