@@ -1,5 +1,6 @@
 import gzip
 import shutil
+from pathlib import Path
 
 import netCDF4
 import numpy as np
@@ -295,7 +296,7 @@ def test_a_nowcast_is_written_on_its_input_s_grid(tmp_path):
     ("event", "count", "step", "km", "importer", "options"),
     [
         ("train/knmi-20100826", 92, 5, 1, "knmi_hdf5", {"qty": "ACRR"}),
-        ("train/fmi-20160928", 40, 5, 1, "fmi_pgm", {"gzipped": True}),
+        ("train/fmi-20160928", 40, 5, 1, "fmi_pgm", {}),
         (
             "train/mch-20150515",
             40,
@@ -318,7 +319,11 @@ def test_real_events_read_as_in_pysteps(
     radar = read_radar(real_data / "radar" / event)
     assert (len(radar.frames), radar.step_minutes, round(radar.pixel_km, 2)) == (count, step, km)
     assert event.endswith(radar.frames[0].time.item().strftime("%Y%m%d"))
-    values, _, metadata = io.get_method(importer, "importer")(radar.frames[20].name, **options)
+    file = radar.frames[20].name
+    if file.endswith(".gz"):
+        (tmp_path / "frame.pgm").write_bytes(gzip.decompress(Path(file).read_bytes()))
+        file = str(tmp_path / "frame.pgm")
+    values, _, metadata = io.get_method(importer, "importer")(file, **options)
     expected = np.ma.filled(utils.to_rainrate(values, metadata)[0], np.nan)
     assert_allclose(radar.read([20])[0], expected, rtol=1e-5, atol=0.03 * (importer == "fmi_pgm"))
     assert all(np.nanmin(radar.read([step])) >= 0 for step in radar.frames)

@@ -4,6 +4,8 @@ import contextlib
 import gzip
 import io
 import re
+import shutil
+import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -78,6 +80,17 @@ def _grid(shape: tuple[int, ...], metadata: dict[str, Any]) -> Grid:
     return projected_grid(shape, projection, corner, steps, unit)
 
 
+def _imported(function: Any, path: Path, options: dict[str, Any]) -> Any:
+    if not options.get("gzipped"):
+        return function(str(path), **options)
+    # pysteps would hand Pillow the stream, which Pillow 13.1 takes to end at the packed length.
+    with tempfile.TemporaryDirectory() as folder:
+        unpacked = Path(folder, "unpacked")
+        with gzip.open(path) as source, unpacked.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        return function(str(unpacked), **options | {"gzipped": False})
+
+
 def national_frames(path: Path, importer: Importer, hints: Hints) -> list[Frame]:
     with contextlib.redirect_stdout(io.StringIO()):  # pysteps announces its configuration
         methods = import_extra("pysteps.io", "national-radar")
@@ -87,7 +100,7 @@ def national_frames(path: Path, importer: Importer, hints: Hints) -> list[Frame]
         raise InputError(f"pysteps has no such importer. {error}") from None
 
     def read() -> tuple[np.ndarray, Grid]:
-        values, _, metadata = function(str(path), **importer.options | hints.importer_options)
+        values, _, metadata = _imported(function, path, importer.options | hints.importer_options)
         stated, zr = metadata.get("unit"), (metadata.get("zr_a"), metadata.get("zr_b"))
         if metadata.get("transform") is not None and stated != "dBZ":
             raise InputError(f"{path}: its rain is transformed by {metadata['transform']}")
