@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -57,15 +58,15 @@ def run_case(case: dict[str, str | int], options: Namespace, bandwidth: float) -
             partial(lambda: model.step(x, edge_index, edge_attr, time=time)[0]),
             partial(lambda: plain.step(x, edge_attr, edge_index, plain.sides(edge_index, time))[0]),
         ]
-    ours, theirs = (partial(_run, forward, parameters, training) for forward in forwards)
-    for found, expected in zip(ours(), theirs(), strict=True):
+    named: dict[str, Any] = {report.OURS: forwards[0], **report.with_compiled("plain", forwards[1])}
+    runs = {name: partial(_run, forward, parameters, training) for name, forward in named.items()}
+    ours, *others = (run() for run in runs.values())
+    for found, expected in (pair for theirs in others for pair in zip(ours, theirs, strict=True)):
         if not (found - expected).norm() <= 2e-3 * expected.norm():
             raise AssertionError(f"graphtraj and plain PyTorch give different results for {case}")
     # A step reads two indices and 32 features of each edge, and writes 16.
     least_bytes = steps * edges * (2 * 8 + 48 * 4) * (2 if training else 1)
-    return report.compare(
-        case, {report.OURS: ours, "plain": theirs}, options.rounds, least_bytes / bandwidth
-    )
+    return report.compare(case, runs, options.rounds, least_bytes / bandwidth)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -86,8 +87,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "--onednn", action="store_true", help="plain inference multiplies by oneDNN"
     )
     options = parser.parse_args(arguments)
-    torch.set_num_threads(options.threads)
-    torch.manual_seed(options.seed)
+    report.set_up(options)
 
     bandwidth, results = memory_bandwidth(), []
     for what, passes, aggr, edges in product(

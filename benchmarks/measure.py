@@ -27,10 +27,17 @@ class Timing:
     high: float
 
 
+def _wait() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
 def _sample(run: Run, calls: int) -> float:
+    _wait()
     start = perf_counter()
     for _ in range(calls):
         run()
+    _wait()
     return (perf_counter() - start) / calls
 
 
@@ -57,8 +64,13 @@ def time_interleaved(runs: Mapping[str, Run], ours: str, rounds: int) -> dict[st
     return {name: Timing(*np.quantile(s, [0.5, 0.25, 0.75])) for name, s in samples.items()}
 
 
-def peak_bytes(run: Run) -> int:
+def peak_bytes(run: Run, device: str = "cpu") -> int:
     """The most memory that torch's allocator held during one call, beyond what it held before."""
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        run()
+        return torch.cuda.max_memory_allocated() - before
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         run()
     assert profile.kineto_results is not None

@@ -82,8 +82,11 @@ def _skill(events: Sequence[Radar], models: Sequence[Path]) -> dict[str, Any]:
     return results
 
 
-def _time(events: Sequence[Radar], rounds: int) -> dict[str, Any]:
-    methods = {report.OURS: Nowcaster.load().predict, "sprog": PYSTEPS["pysteps sprog"]}
+def _time(events: Sequence[Radar], rounds: int, device: str) -> dict[str, Any]:
+    methods = {
+        report.OURS: Nowcaster.load(device=device).predict,
+        "sprog": PYSTEPS["pysteps sprog"],
+    }
     results = {}
     for radar in events:
         request = radar.context(5), 12, radar.step_minutes, radar.pixel_km
@@ -123,7 +126,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     events = read_events(options.data)
     measures = {
         "skill": lambda: _skill(events, options.models),
-        "time": lambda: _time(events, options.rounds),
+        "time": lambda: _time(events, options.rounds, options.device),
         "memory": lambda: [_memory(radar, count) for radar in events for count in options.copies],
     }
     options.out.mkdir(parents=True, exist_ok=True)

@@ -87,8 +87,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--steps", type=int, default=10, help="frames in, and frames out")
     parser.add_argument("--side", type=int, help="of the frames, in place of each case's")
     options = parser.parse_args(arguments)
-    torch.set_num_threads(options.threads)
-    torch.manual_seed(options.seed)
+    report.set_up(options)
+    # The same precision for all, and cuDNN at its best.
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
 
     results = []
     for what, kind in product(options.what, options.passes):

@@ -2,18 +2,21 @@
 
 import argparse
 import json
+import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
 import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from benchmarks.measure import Run, Timing, peak_bytes, time_interleaved
+from graphtraj.ops import backends
 
 OURS = "graphtraj"
 
@@ -40,7 +43,31 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     options.add_argument("--rounds", type=int, default=7, help="samples of each contender")
     options.add_argument("--seed", type=int, default=0, help="of the inputs")
     options.add_argument("--out", type=Path, default=Path("benchmark-results"), help="folder")
+    options.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for all")
     return options
+
+
+def set_up(options: argparse.Namespace) -> None:
+    """For the benchmarks of kernels. On a GPU, inputs are made there, and ours are Triton's."""
+    if options.device == "cuda":
+        if not torch.cuda.is_available():
+            raise SystemExit("--device cuda needs a GPU, and torch sees none")
+        torch.set_default_device("cuda")
+        backends.choice.name = os.environ.get("GRAPHTRAJ_BACKEND") or "triton"
+    torch.set_num_threads(options.threads)
+    torch.manual_seed(options.seed)
+
+
+def on_gpu() -> bool:
+    return torch.get_default_device().type == "cuda"
+
+
+def with_compiled(name: str, plain: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    """A peer and, on a GPU, the same under `torch.compile`."""
+    if not on_gpu():
+        return {name: plain}
+    torch.compiler.reset()  # or it would give up after a few cases
+    return {name: plain, f"{name}, compiled": torch.compile(plain)}
 
 
 def compare(
@@ -48,10 +75,13 @@ def compare(
 ) -> Result:
     """Measure `runs`. `least_seconds` is how long memory needs to move the inputs and outputs, for
     a case that memory limits."""
+    device = torch.get_default_device().type
+    torch.set_default_device(None)  # which adds to the cost of every call
     seconds = time_interleaved(runs, OURS, rounds)
     peer = min((name for name in runs if name != OURS), key=lambda name: seconds[name].median)
     ours = seconds[OURS].median
-    peaks = peak_bytes(runs[OURS]), peak_bytes(runs[peer])
+    peaks = peak_bytes(runs[OURS], device), peak_bytes(runs[peer], device)
+    torch.set_default_device(None if device == "cpu" else device)
     result = Result(case, seconds, peer, seconds[peer].median / ours, *peaks, least_seconds / ours)
     print(_table_row(result), flush=True)
     return result
@@ -113,6 +143,8 @@ def _plot(results: Sequence[Result], size: str, series: str, path: Path) -> None
 
 
 def _processor() -> str:
+    if on_gpu():
+        return torch.cuda.get_device_name()
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]

@@ -74,8 +74,12 @@ def run_case(
     src = torch.randn(shape, requires_grad=case["pass"] == "training")
     out = contenders[report.OURS](src)
     grad = torch.randn_like(out) if src.requires_grad else None
+    of_pyg = "pyg.softmax" if op == "softmax" else "pyg.scatter"
+    contenders |= report.with_compiled(of_pyg, contenders[of_pyg])
     _check(contenders, src, grad)
     runs = {name: partial(_step, op, src, grad) for name, op in contenders.items()}
+    for run in runs.values() if report.on_gpu() else []:
+        run()  # compiles the backward pass
     least_bytes = (src.nbytes + index_bytes + out.nbytes) * (2 if src.requires_grad else 1)
     return report.compare(case, runs, rounds, least_bytes / bandwidth)
 
@@ -103,8 +107,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     if not scatter_peers.HAS_TORCH_SCATTER:
         print("torch_scatter is not installed, and is left out. `make peers` installs it.")
-    torch.set_num_threads(options.threads)
-    torch.manual_seed(options.seed)
+    report.set_up(options)
 
     bandwidth, results = memory_bandwidth(), []
     for (rows, width), order, spread in product(shapes, options.orders, options.spreads):

@@ -94,10 +94,12 @@ def weighted_sums(index: Tensor, ptr: Tensor | None, size: int) -> Contenders:
     def messages(x: Tensor) -> Tensor:
         return x.index_select(0, source) * weight.unsqueeze(1)
 
-    return {
+    found: Contenders = {
         OURS: lambda x: ops.gather_scatter(x, edge_index, weight, size),
         "csr @ x": lambda x: adjacency() @ x,
-        "sparse.mm(reduce)": lambda x: torch.sparse.mm(adjacency(), x, "sum"),
         "pyg.scatter": lambda x: pyg.scatter(messages(x), index, 0, size),
         "index_add_": lambda x: torch.zeros_like(x).index_add_(0, index, messages(x)),
     }
+    if index.is_cpu:
+        found["sparse.mm(reduce)"] = lambda x: torch.sparse.mm(adjacency(), x, "sum")
+    return found

@@ -1,7 +1,7 @@
 """The social layers, a Social GAN training step and the forecaster against plain PyTorch."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from graphtraj.forecasting.adversarial import Adversaries
 from graphtraj.models import EV2Net, SocialGAN, SocialGANDiscriminator
 from graphtraj.nn import SocialCircleConv, SocialPoolConv
 
-Case = tuple[dict[str, str | int], Run, Run]
+Case = tuple[dict[str, str | int], Run, Mapping[str, Run]]
 
 _GAN_SCENES = 64  # in a batch, as in the paper
 
@@ -66,10 +66,14 @@ def layer_cases(what: str, options: Namespace) -> Iterator[Case]:
             sizes = [size] * max(options.agents // size, 1)
             if options.mixed:
                 sizes = [size, *torch.randint(1, size + 1, (2 * len(sizes) - 2,)).tolist()]
-            wanted, *forwards = _layer(what, sizes, options)
-            ours, plain = (partial(_run, f, wanted, passes == "training") for f in forwards)  # type: ignore[arg-type]
-            _check((what, passes, size), ours(), plain())
-            yield {"what": f"{what} {passes}", "scene": size}, ours, plain
+            wanted, forward, plain = _layer(what, sizes, options)
+            run: Any = partial(_run, wanted=wanted, training=passes == "training")
+            peers = {
+                name: partial(run, f) for name, f in report.with_compiled("plain", plain).items()
+            }
+            for peer in peers.values():
+                _check((what, passes, size), run(forward), peer())
+            yield {"what": f"{what} {passes}", "scene": size}, partial(run, forward), peers
 
 
 def _gan(sizes: list[int]) -> tuple[Adversaries, list[Tensor], Callable[[Any], None]]:
@@ -108,12 +112,12 @@ def gan_cases(options: Namespace) -> Iterator[Case]:
         yield (
             {"what": "Social GAN step", "scene": largest},
             partial(step, ours),
-            partial(step, plain),
+            {"plain": partial(step, plain)},
         )
 
 
 def forecaster_cases(options: Namespace) -> Iterator[Case]:
-    forecaster, model = Forecaster.load(), EV2Net().eval()
+    forecaster, model = Forecaster.load(device=options.device), EV2Net().eval()
     plain = plain_social.PlainEV2Net(model)
     for agents in options.crowds:
         history, noise = draw_scenes([agents])[0], torch.randn(agents, 8, 16)
@@ -122,8 +126,8 @@ def forecaster_cases(options: Namespace) -> Iterator[Case]:
         _check("E-V²-Net", [ours[0] - history[:, None, -1:]], [theirs()[0] - history[:, None, -1:]])
         yield (
             {"what": "Forecaster.predict", "scene": agents},
-            partial(forecaster.predict, history.numpy()),
-            theirs,
+            partial(forecaster.predict, history.cpu().numpy()),
+            {"plain": theirs},
         )
 
 
@@ -132,9 +136,9 @@ def crowd_memory(agents: int, options: Namespace) -> dict[str, int]:
     peaks = {}
     for what in ("SocialPoolConv", "SocialCircleConv"):
         wanted, forward, _ = _layer(what, [agents], options)
-        peaks[what] = peak_bytes(partial(_run, forward, wanted, True))  # type: ignore[arg-type]
+        peaks[what] = peak_bytes(partial(_run, forward, wanted, True), options.device)  # type: ignore[arg-type]
     models, _, step = _gan([agents])
-    return peaks | {"Social GAN step": peak_bytes(partial(step, models))}
+    return peaks | {"Social GAN step": peak_bytes(partial(step, models), options.device)}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -157,11 +161,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--bottleneck", type=int, default=32, help="size of the pooled features")
     parser.add_argument("--crowd", type=int, default=5000, help="agents in the scene for memory")
     options = parser.parse_args(arguments)
-    torch.set_num_threads(options.threads)
-    torch.manual_seed(options.seed)
+    report.set_up(options)
 
     results = [
-        report.compare(case, {report.OURS: ours, "plain": plain}, options.rounds)
+        report.compare(case, {report.OURS: ours, **plain}, options.rounds)
         for name in options.what
         if name in benchmarks
         for case, ours, plain in benchmarks[name](options)  # type: ignore[operator]

@@ -160,7 +160,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     torch.set_num_threads(options.threads)
 
-    tracker = Tracker.load(options.model)
+    tracker = Tracker.load(options.model, options.device)
     measures = {
         "accuracy": lambda: _accuracy(options.data, tracker),
         "appearance": lambda: _appearance(options.data, tracker),

@@ -1,8 +1,14 @@
 import os
+from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import torch
+
+from graphtraj import ops
+
+CPU_ONLY = ("test_threads.py", "test_torch_features.py", "test_against_torch_scatter.py")
 
 
 @pytest.fixture(autouse=True)
@@ -46,3 +52,24 @@ def nowcaster():
     from graphtraj import Nowcaster
 
     return Nowcaster.load()
+
+
+def pytest_generate_tests(metafunc):
+    """The suites of ops and layers run on a GPU too, or on Triton's kernels in its interpreter."""
+    path = metafunc.definition.path
+    if path.parent.name not in ("ops", "nn") or path.name in CPU_ONLY:
+        return
+    places = [("cpu", "auto")]
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        places = [("cpu", "triton")]
+    elif torch.cuda.is_available():
+        places += [("cuda", "auto")] + [("cuda", "triton")] * bool(find_spec("triton"))
+    if places != [("cpu", "auto")]:
+        metafunc.parametrize("_place", places, indirect=True, ids="-".join)
+
+
+@pytest.fixture(autouse=True)
+def _place(request):
+    device, backend = getattr(request, "param", ("cpu", "auto"))
+    with torch.device(device) if device != "cpu" else nullcontext(), ops.backend(backend):
+        yield

@@ -1,9 +1,11 @@
 """Which implementation serves a call."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,16 +15,29 @@ from torch.compiler import is_compiling
 from torch.nn import Parameter
 
 _NAMES = ("auto", "reference", "torch_scatter", "numba", "triton")
+_PACKAGES = {"torch_scatter": "--no-build-isolation torch-scatter", "triton": "triton"}
+_TRITON_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 _KERNEL_TYPES = (torch.float32, torch.float64)
 _PLAIN_TYPES = (Tensor, Parameter)
 _MOST_ROWS = 2**31 - 1  # the kernels count rows in int32
 
 
 class _Choice(threading.local):
-    name = "auto"
+    name = os.environ.get("GRAPHTRAJ_BACKEND") or "auto"
 
 
 choice = _Choice()
+_INTERPRETS = os.environ.get("TRITON_INTERPRET") == "1"
+
+
+def _check_backend(name: str) -> None:
+    if name not in _NAMES:
+        raise ValueError(f"backend must be one of {', '.join(_NAMES)}, not {name!r}")
+    if name in _PACKAGES and find_spec(name) is None:
+        raise ImportError(f"this backend needs: pip install {_PACKAGES[name]}")
+
+
+_check_backend(choice.name)
 
 
 @contextmanager
@@ -32,14 +47,10 @@ def backend(name: str) -> Iterator[None]:
     Args:
         name: `"auto"` takes the Numba kernels on the CPU and plain torch elsewhere. `"reference"`
             is plain torch everywhere. `"numba"` is `"auto"`, but refuses tensors that are not on
-            the CPU. `"torch_scatter"` reduces with that package. `"triton"` is reserved.
+            the CPU. `"torch_scatter"` reduces with that package. `"triton"` takes the Triton
+            kernels for CUDA tensors. `GRAPHTRAJ_BACKEND` in the environment sets the default.
     """
-    if name not in _NAMES:
-        raise ValueError(f"backend must be one of {', '.join(_NAMES)}, not {name!r}")
-    if name == "triton":
-        raise NotImplementedError("there are no Triton kernels yet; 'auto' runs on CUDA tensors")
-    if name == "torch_scatter" and find_spec(name) is None:
-        raise ImportError("this backend needs: pip install --no-build-isolation torch-scatter")
+    _check_backend(name)
     previous, choice.name = choice.name, name
     try:
         yield
@@ -50,7 +61,7 @@ def backend(name: str) -> Iterator[None]:
 def runs_on_kernels(values: Tensor, index: Tensor) -> bool:
     """Whether the CPU kernels serve `values`, grouped by `index`."""
     name = choice.name
-    if name != "auto":
+    if name != "auto" and (name != "triton" or _INTERPRETS):
         if name != "numba":
             return False
         if not values.is_cpu:
@@ -65,6 +76,24 @@ def runs_on_kernels(values: Tensor, index: Tensor) -> bool:
 def all_run_on_kernels(values: list[Tensor], index: Tensor) -> bool:
     """As `runs_on_kernels`, for tensors of one type and device. All but the first may be empty."""
     return runs_on_kernels(values[0], index) and (is_compiling() or all(map(_has_memory, values)))
+
+
+def triton_kernels(values: list[Tensor], index: Tensor) -> Any:
+    """The package of Triton kernels if it serves `values`, as in `all_run_on_kernels`; else None.
+
+    `"auto"` does not choose them: no kind of case has yet been seen to be faster on a GPU.
+    """
+    if choice.name != "triton" or not (values[0].is_cuda or (_INTERPRETS and values[0].is_cpu)):
+        return None
+    if values[0].numel() == 0 or index.numel() == 0:
+        return None
+    if any(value.dtype not in _TRITON_TYPES for value in values) or not (
+        is_compiling() or (_is_plain_memory(values[0]) and all(map(_has_memory, values)))
+    ):
+        return None
+    from graphtraj.ops import gpu
+
+    return gpu
 
 
 def wants_gradient(terms: list[Tensor]) -> bool:

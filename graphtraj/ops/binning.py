@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import all_run_on_kernels
+from graphtraj.ops.backends import all_run_on_kernels, triton_kernels
 from graphtraj.ops.checks import accumulating_type, check_shapes
 from graphtraj.ops.cpu import bins as cpu_bins
 from graphtraj.ops.senders import Senders, as_senders
@@ -72,5 +72,7 @@ def _binned_sum(terms: list[Tensor], senders: Senders, bins: int, is_grid: bool)
     graph = as_senders(senders, x, targets)
     dtype = accumulating_type(torch.promote_types(x.dtype, pos.dtype))
     terms = [term.to(dtype) for term in terms]
+    if gpu := triton_kernels(terms, graph[0]):
+        return gpu.binned_sum(terms, graph, bins, is_grid)
     fast = all_run_on_kernels(terms, graph[0])
     return (cpu_bins if fast else reference).binned_sum(terms, graph, bins, is_grid)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from graphtraj.ops.opaque import opaque
 
+UNGROUPED = "`incoming` does not group these edges by their target, edge_index[1]"
 _HALVES = (torch.float16, torch.bfloat16)
 _REDUCTIONS = {"sum": "sum", "add": "sum", "mean": "mean"}
 _REDUCTIONS |= {"min": "min", "amin": "min", "max": "max", "amax": "max"}
@@ -58,12 +59,25 @@ def as_edge_index(edge_index: Tensor, like: Tensor) -> Tensor:
     return edge_index
 
 
+def is_capturing(tensor: Tensor) -> bool:
+    """Whether a CUDA graph is being recorded, so that nothing may wait for the device."""
+    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
+def fails(is_bad: Tensor, problem: str) -> bool:
+    """Whether any of `is_bad` holds. A CUDA graph asserts on the device that none does."""
+    if is_capturing(is_bad):
+        torch._assert_async(~is_bad.any(), problem)
+        return False
+    return not is_bad.is_meta and bool(is_bad.any())
+
+
 def check_index(index: Tensor, size: int, name: str = "index") -> None:
     """Raise an IndexError that names the first value outside [0, size)."""
     if index.numel() == 0 or index.is_meta:
         return
     lowest, highest = torch.aminmax(index)
-    if lowest < 0 or highest >= size:
+    if fails((lowest < 0) | (highest >= size), f"{name} is out of range"):
         position = ((index < 0) | (index >= size)).nonzero()[0].tolist()
         value = int(index[tuple(position)])
         raise IndexError(f"{name}{position} is {value}, which is out of range for size {size}")
@@ -72,8 +86,16 @@ def check_index(index: Tensor, size: int, name: str = "index") -> None:
 def check_ptr(ptr: Tensor, length: int) -> None:
     """Raise unless the boundaries rise along the last dimension, within [0, length]."""
     check_index(ptr, length + 1, "ptr")
-    if not ptr.is_meta and len(falls := (ptr.diff() < 0).nonzero()):
-        raise ValueError(f"ptr must not decrease, but it does after ptr{falls[0].tolist()}")
+    if fails(falls := ptr.diff() < 0, "ptr must not decrease"):
+        where = falls.nonzero()[0].tolist()
+        raise ValueError(f"ptr must not decrease, but it does after ptr{where}")
+
+
+def check_incoming(ptr: Tensor, order: Tensor) -> None:
+    """Raise unless the fields of a `SortedRows` point only at rows that exist."""
+    outside = [ptr < 0, ptr > len(order), ptr.diff() < 0, order < 0, order >= len(order)]
+    if fails(torch.cat(outside), UNGROUPED):
+        raise ValueError(UNGROUPED)
 
 
 @opaque(lambda index, *_: torch.empty_like(index))

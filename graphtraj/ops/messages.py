@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import all_run_on_kernels, runs_on_kernels
+from graphtraj.ops.backends import all_run_on_kernels, runs_on_kernels, triton_kernels
 from graphtraj.ops.checks import (
     accumulating_type,
     as_edge_index,
@@ -55,11 +55,14 @@ def gather_scatter(
         dtype = torch.promote_types(dtype, edge_weight.dtype)
         edge_weight = _cast(edge_weight, accumulating_type(dtype))
     rows = x if x.dim() == 2 else x.reshape(x.shape[0], prod(x.shape[1:]))
-    rows = _cast(rows, accumulating_type(dtype))
-    if all_run_on_kernels([rows] if edge_weight is None else [rows, edge_weight], edge_index):
-        out = cpu_gather_scatter.gather_scatter(rows, edge_index, edge_weight, size, reduce)
+    weights = [] if edge_weight is None else [edge_weight]
+    if implementation := triton_kernels([rows, *weights], edge_index):
+        rows = _cast(rows, dtype)
     else:
-        out = reference.gather_scatter(rows, edge_index, edge_weight, size, reduce)
+        rows = _cast(rows, accumulating_type(dtype))
+        fast = all_run_on_kernels([rows, *weights], edge_index)
+        implementation = cpu_gather_scatter if fast else reference
+    out = implementation.gather_scatter(rows, edge_index, edge_weight, size, reduce)
     return _cast(out if x.dim() == 2 else out.view(size, *x.shape[1:]), dtype)
 
 
@@ -140,6 +143,8 @@ def edge_mlp(
     terms = [source_term, target_term, left, right, inner, outer, bias]
     _check_edge_mlp(terms, graph, targets, reduction)
 
+    if gpu := triton_kernels(terms, edge_index):
+        return gpu.edge_mlp(terms, graph, targets, reduction)
     dtype = accumulating_type(source_term.dtype)
     terms = [_cast(term, dtype) for term in terms]
     fast = all_run_on_kernels(terms, edge_index)
@@ -158,6 +163,8 @@ def _max_over_senders(terms: list[Tensor], senders: Senders) -> Tensor:
     ]
     check_shapes(expected, terms, source_term.device)
     graph = as_senders(senders, source_term, target_term.shape[0])
+    if gpu := triton_kernels(terms, graph[0]):
+        return gpu.max_over_senders(terms, graph)
     terms = [_cast(term, accumulating_type(source_term.dtype)) for term in terms]
     fast = all_run_on_kernels(terms, graph[0])
     return _cast((pooling if fast else reference).max_over_senders(terms, graph), source_term.dtype)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import all_run_on_kernels
+from graphtraj.ops.backends import all_run_on_kernels, triton_kernels
 from graphtraj.ops.checks import accumulating_type, check_shapes
 from graphtraj.ops.cpu import gates as cpu_gates
 from graphtraj.ops.cpu import lstm as cpu_lstm
@@ -43,9 +43,8 @@ def lstm(
     check_shapes(expected, [hidden, weight_ih, weight_hh, bias, head], inputs.device)
     gates = torch.cat([weight_hh, weight_ih, bias.unsqueeze(1)], dim=1)
     terms = [term.to(accumulating_type(dtype)) for term in (inputs, hidden, gates, head)]
-    last, outputs = (cpu_lstm if all_run_on_kernels(terms, torch.empty(1)) else reference).lstm(
-        terms
-    )
+    fast = all_run_on_kernels(terms, torch.empty(1))
+    last, outputs = (cpu_lstm if fast else triton_kernels(terms, hidden) or reference).lstm(terms)
     return last.to(dtype), outputs.to(dtype)
 
 
@@ -63,6 +62,8 @@ def gated_memory(gates: Tensor, memory: Tensor, forget_bias: float = 0) -> Tenso
     if memory.dim() != 2:
         raise ValueError(f"memory must have shape [N, C], not {list(memory.shape)}")
     check_shapes([("gates", (memory.shape[0], 3 * memory.shape[1]))], [gates], memory.device)
+    if gpu := triton_kernels([gates, memory], memory):
+        return gpu.gated_memory([gates, memory], float(forget_bias))
     terms = [term.to(accumulating_type(memory.dtype)) for term in (gates, memory)]
     implementation = cpu_gates if all_run_on_kernels(terms, torch.empty(1)) else reference
     return implementation.gated_memory(terms, float(forget_bias)).to(memory.dtype)

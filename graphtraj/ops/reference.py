@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import conv2d, grid_sample, linear, pad
 
 from graphtraj.ops.backends import choice
-from graphtraj.ops.checks import checked
+from graphtraj.ops.checks import check_incoming, checked
 from graphtraj.ops.senders import Senders, check_senders
 
 
@@ -174,6 +174,8 @@ def edge_mlp(terms: list[Tensor], graph: list[Tensor], targets: int, reduction: 
     features = torch.cat([left, right], 1)
     if reduction:
         _, ptr, order = graph
+        if not torch.compiler.is_compiling():
+            check_incoming(ptr, order)
         position = torch.arange(order.shape[0], device=order.device)
         edges = order[(position >= ptr[0]) & (position < ptr[-1])]
         source, target, features = source[edges], target[edges], features[edges]

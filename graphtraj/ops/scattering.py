@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import runs_on_kernels
+from graphtraj.ops.backends import runs_on_kernels, triton_kernels
 from graphtraj.ops.checks import accumulating_type, as_index, as_size, reduction_name
 from graphtraj.ops.cpu import reduction, softmax
 
@@ -61,6 +61,8 @@ def _reduce(
 ) -> tuple[Tensor, Tensor | None]:
     if index.dim() == 1 and runs_on_kernels(src, index):
         return reduction.reduce(src, index, dim, size, reduce, is_ptr, want_winner)
+    if index.dim() == 1 and (gpu := triton_kernels([src], index)):
+        return gpu.reduce(src, index, dim, size, reduce, is_ptr)
     if (wide := accumulating_type(src.dtype)) != src.dtype:
         out, winner = _reduce(src.to(wide), index, dim, size, reduce, is_ptr, want_winner)
         return out.to(src.dtype), winner
@@ -214,9 +216,11 @@ def scatter_softmax(
     """`exp(src[i]) / sum(exp(src[j]) for every j with index[j] == index[i])`, shaped as `src`."""
     if not src.is_floating_point():
         raise ValueError(f"scatter_softmax needs floating-point values, not {src.dtype}")
-    if (wide := accumulating_type(src.dtype)) != src.dtype:
-        return scatter_softmax(src.to(wide), index, dim, dim_size).to(src.dtype)
     index, dim, size = _normalise(src, index, dim, dim_size)
+    if index.dim() == 1 and (gpu := triton_kernels([src], index)):
+        return gpu.softmax(src, index, dim, size)
+    if (wide := accumulating_type(src.dtype)) != src.dtype:
+        return scatter_softmax(src.to(wide), index, dim, size).to(src.dtype)
     if index.dim() == 1 and runs_on_kernels(src, index):
         return softmax.softmax(src, index, dim, size)
     return reference.softmax(src, index, dim, size)

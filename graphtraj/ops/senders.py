@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from graphtraj.ops.checks import as_edge_index, as_index, check_index, checked
+from graphtraj.ops.checks import as_edge_index, as_index, check_index, checked, fails
 
 
 class Senders(NamedTuple):
@@ -59,5 +59,5 @@ def check_senders(senders: Senders, nodes: int) -> None:
     check_index(senders.order, nodes, "senders.order")
     check_index(senders.start, len(senders.order) + 1, "senders.start")
     check_index(senders.stop, len(senders.order) + 1, "senders.stop")
-    if (senders.start > senders.stop).any():
-        raise ValueError("a range of senders stops before it starts")
+    if fails(senders.start > senders.stop, problem := "a range of senders stops before it starts"):
+        raise ValueError(problem)

@@ -111,7 +111,7 @@ class LayerSuite:
     def test_autocast(self, layer):
         graph = self.graph()
         expected = self.run(layer, graph)
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast(graph.x.device.type, torch.bfloat16):
             out, *gradients = self.differentiate(layer, graph)
         assert_close(out.float(), expected, atol=0.05, rtol=0.05)
         assert all(gradient.isfinite().all() for gradient in gradients)

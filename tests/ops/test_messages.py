@@ -1,5 +1,6 @@
 """The fused primitives against their unfused formulas."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -12,9 +13,9 @@ from tests.helpers import with_gradients
 from tests.ops.test_scatter import REDUCTIONS, by_loop
 
 
-@pytest.fixture(params=["numba", "reference"])
+@pytest.fixture(params=["kernels", "reference"])
 def any_backend(request):
-    with ops.backend(request.param):
+    with nullcontext() if request.param == "kernels" else ops.backend(request.param):
         yield
 
 

@@ -1,5 +1,6 @@
 """The reductions against their definitions, written as loops."""
 
+from contextlib import nullcontext
 from functools import partial
 from importlib.util import find_spec
 
@@ -15,12 +16,12 @@ NAN, INF = float("nan"), float("inf")
 
 
 @pytest.fixture(
-    params=["numba", "reference", pytest.param("torch_scatter", marks=pytest.mark.peers)]
+    params=["kernels", "reference", pytest.param("torch_scatter", marks=pytest.mark.peers)]
 )
 def any_backend(request):
     if request.param == "torch_scatter" and not find_spec("torch_scatter"):
         pytest.skip("needs `make peers`")
-    with ops.backend(request.param):
+    with nullcontext() if request.param == "kernels" else ops.backend(request.param):
         yield
 
 

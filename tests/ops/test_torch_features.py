@@ -140,7 +140,6 @@ def test_a_backend_holds_for_one_block_and_one_thread():
     assert fast()
 
 
-@pytest.mark.parametrize(("name", "error"), [("fast", ValueError), ("triton", NotImplementedError)])
-def test_a_backend_that_does_not_exist(name, error):
-    with pytest.raises(error, match=f"(?i){name}"), ops.backend(name):
+def test_a_backend_that_does_not_exist():
+    with pytest.raises(ValueError, match="fast"), ops.backend("fast"):
         pass

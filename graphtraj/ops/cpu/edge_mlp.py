@@ -7,7 +7,7 @@ from torch import Tensor
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
-from graphtraj.ops.checks import check_index
+from graphtraj.ops.checks import UNGROUPED, check_index
 from graphtraj.ops.cpu import edge_tiles
 from graphtraj.ops.cpu.edge_tiles import PER_EDGE, RUN, Sizes
 from graphtraj.ops.cpu.kernel import register_lanes
@@ -62,7 +62,7 @@ class _Job:
     def explain_failure(self) -> None:
         check_index(self.edge_index[0], self.sources, "edge_index[0]")
         check_index(self.edge_index[1], self.targets, "edge_index[1]")
-        raise ValueError("`incoming` does not group these edges by their target, edge_index[1]")
+        raise ValueError(UNGROUPED)
 
 
 def _allocate(terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str) -> list[Tensor]:

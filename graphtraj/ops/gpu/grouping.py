@@ -1,0 +1,73 @@
+"""Checks and sorts an index once, for all the steps that use it.
+
+A check that raises must wait for the device. So each tensor is checked once, and while a CUDA graph
+is captured, by an assertion on the device.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from graphtraj.ops.checks import check_index, is_capturing
+
+_passed = WeakIdKeyDictionary()
+
+
+def check_once(tensor: Tensor, sizes: Any, check: Callable[[], None]) -> None:
+    """Call `check`, unless `tensor` has passed it with these `sizes`, and is unchanged."""
+    state = None if tensor.is_inference() else tensor._version, sizes
+    if state not in _passed.get(tensor, ()):
+        check()
+        if not is_capturing(tensor):
+            _passed[tensor] = (state, *_passed.get(tensor, ())[:7])
+
+
+class Grouping:
+    """The rows of a 1-D `index`, listed by group when that is first needed."""
+
+    def __init__(self, index: Tensor, size: int) -> None:
+        self.index, self.size = index, size
+        self._is_sorted: bool | None = None
+
+    def check(self, name: str) -> None:
+        """Raise for a bad index. The same wait tells whether it is sorted already."""
+        index = self.index
+        if is_capturing(index):
+            check_index(index, self.size, name)
+        elif self._is_sorted is None:
+            low, high = torch.aminmax(index)
+            is_bad = (low < 0) | (high >= self.size)
+            is_bad, is_sorted = torch.stack([is_bad, (index[1:] >= index[:-1]).all()]).tolist()
+            if is_bad:
+                check_index(index, self.size, name)
+            self._is_sorted = is_sorted
+
+    @cached_property
+    def rows(self) -> tuple[Tensor, Tensor | None]:
+        """`ptr` and `order`, as in `SortedRows`. No `order` is needed for a sorted index."""
+        keys, order = self.index.contiguous(), None
+        if not self._is_sorted:
+            # A radix sort takes a pass for each byte.
+            keys, order = (keys.int() if self.size < 2**31 - 1 else keys).sort(stable=True)
+        groups = torch.arange(self.size + 1, dtype=keys.dtype, device=keys.device)
+        return torch.searchsorted(keys, groups), order
+
+
+_alive: WeakValueDictionary[Any, Grouping] = WeakValueDictionary()
+
+
+def grouping(index: Tensor, size: int) -> Grouping:
+    """The same object for as long as something holds it, such as an earlier step's autograd node.
+
+    Nothing is shared where a change to the index could go unseen: in inference mode, which counts
+    no versions, and in a CUDA graph, which is replayed on other values.
+    """
+    if index.is_inference() or is_capturing(index):
+        return Grouping(index, size)
+    key = index.device, index.data_ptr(), index.shape, index.stride(), index._version, size
+    return _alive.setdefault(key, Grouping(index, size))
