@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test lint peers test-peers benchmarks
+.PHONY: install demo test lint peers test-peers test-triton test-processes benchmarks
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -15,6 +15,10 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 	$(PIP) --no-build-isolation torch-scatter
 	touch $@
 
+.venv/triton-installed: .venv/installed
+	$(PIP) --editable '.[triton]'
+	touch $@
+
 install: .venv/installed
 
 peers: .venv/peers-installed
@@ -23,10 +27,17 @@ demo: install
 	$(BIN)/graphtraj demo
 
 test: install
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not peers'
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not (peers or triton or processes)'
 
 test-peers: peers
 	$(BIN)/python -m pytest -m peers
+
+# In Triton's interpreter, which needs no GPU. With one, run `pytest tests/gpu tests/ops tests/nn`.
+test-triton: .venv/triton-installed
+	TRITON_INTERPRET=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 tests/gpu
+
+test-processes: install
+	$(BIN)/python -m pytest -m processes
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from graphtraj.cli.options import Device
 from graphtraj.cli.output import print_forecast_scores, print_nowcast_scores, print_scores
 from graphtraj.runtime.errors import MissingExtraError
 
@@ -14,19 +15,20 @@ def demo(
         "graphtraj-demo"
     ),
     seed: Annotated[int, typer.Option(min=0, help="Of the simulation.")] = 0,
+    device: Device = "cpu",
 ) -> None:
     """Track, forecast and nowcast on simulated data, print the scores and draw the results."""
-    _track(out, seed)
-    _forecast(out, seed)
-    _nowcast(out, seed)
+    _track(out, seed, device)
+    _forecast(out, seed, device)
+    _nowcast(out, seed, device)
 
 
-def _nowcast(out: Path, seed: int) -> None:
+def _nowcast(out: Path, seed: int, device: str) -> None:
     from graphtraj.nowcasting import Nowcaster, simulate_rain
     from graphtraj.nowcasting.evaluation import evaluate_nowcaster
     from graphtraj.nowcasting.plots import animate_nowcast, draw_frames
 
-    radar, nowcaster = simulate_rain(seed=seed), Nowcaster.load()
+    radar, nowcaster = simulate_rain(seed=seed), Nowcaster.load(device=device)
     past = radar.context(5)
     forecast = nowcaster.predict(past)
     frames = {"Now": past[-1], "Nowcast for +30 min": forecast[5], "What came": radar.read([11])[0]}
@@ -37,12 +39,15 @@ def _nowcast(out: Path, seed: int) -> None:
     print("The model has seen only real rain.")
 
 
-def _forecast(out: Path, seed: int) -> None:
+def _forecast(out: Path, seed: int, device: str) -> None:
     from graphtraj.forecasting import Forecaster, simulate_walkers
     from graphtraj.forecasting.evaluation import evaluate_forecaster
     from graphtraj.forecasting.plots import draw_forecast
 
-    walkers, forecaster = simulate_walkers(people=40, steps=160, seed=seed), Forecaster.load()
+    walkers, forecaster = (
+        simulate_walkers(people=40, steps=160, seed=seed),
+        Forecaster.load(device=device),
+    )
     result = forecaster.predict_table(walkers, at=float(walkers.frame[len(walkers) // 2]))
     draw_forecast(out / "futures.png", walkers, result)
     print(
@@ -53,7 +58,7 @@ def _forecast(out: Path, seed: int) -> None:
     print("The model has seen only real people. K-means was fitted to this crowd.")
 
 
-def _track(out: Path, seed: int) -> None:
+def _track(out: Path, seed: int, device: str) -> None:
     from graphtraj.tracking import Tracker, simulate_crowd
     from graphtraj.tracking.baselines import track_by_overlap
     from graphtraj.tracking.metrics import COMBINED, score_tracks
@@ -65,7 +70,9 @@ def _track(out: Path, seed: int) -> None:
         f"Simulated {len(set(video.labels.id))} people over {video.last} frames: "
         f"{len(video.detections):,} detections, with misses and false boxes."
     )
-    tracks = Tracker.load().track_detections(video.detections, video.fps, progress="Tracking")
+    tracks = Tracker.load(device=device).track_detections(
+        video.detections, video.fps, progress="Tracking"
+    )
     draw_tracks(out / "tracks.png", video.detections, tracks)
     print(f"Found {len(set(tracks.id))} tracks, and drew them in {out / 'tracks.png'}.")
     results = {"graphtraj": tracks, "overlap": track_by_overlap(video.detections, video.fps)}

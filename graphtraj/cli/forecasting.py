@@ -3,15 +3,26 @@
 import json
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from graphtraj.cli.options import Assignments, Epochs, ModelOut, Resume, recipe_and_options
+from graphtraj.cli.options import (
+    Assignments,
+    Device,
+    Epochs,
+    Keep,
+    ModelOut,
+    Resume,
+    recipe_and_options,
+)
 from graphtraj.cli.output import print_forecast_scores
+from graphtraj.cli.training import save_trained, with_hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import check_output
+from graphtraj.runtime.ranks import Job, shared_results
 
 Model = Annotated[
     Path | None,
@@ -42,6 +53,7 @@ def forecast(
     ] = None,
     plot: Annotated[Path | None, Option(help="A picture to write, or a .gif animation.")] = None,
     seed: Annotated[int, Option(min=0, max=2**31, help="For models that draw noise.")] = 0,
+    device: Device = "cpu",
 ) -> None:
     """Write 20 weighted futures for everyone in a table of positions."""
     from graphtraj.forecasting import Forecaster, read_trajectories, write_forecast
@@ -55,7 +67,7 @@ def forecast(
         if plot.resolve() == out.resolve():
             raise InputError("--out and --plot name the same file")
     recording = read_trajectories(source, fps, dt)
-    result = Forecaster.load(model).predict_table(recording, at, seed=seed)
+    result = Forecaster.load(model, device).predict_table(recording, at, seed=seed)
     write_forecast(out, result)
     if plot is not None:
         draw_forecast(plot, recording, result)
@@ -68,7 +80,9 @@ def forecast(
     )
 
 
+@with_hardware
 def train(
+    hardware: Any,
     data: Data,
     out: ModelOut,
     model: Literal["default", "social-gan", "transformer", "msn", "v2net", "ev2net"] = "default",
@@ -114,9 +128,10 @@ def train(
         recordings, _ = ethucy.leave_out(recordings, leave_out)
         starts = ethucy.validation_starts(recordings) if recipe.validation else None
     checkpoint = checkpoint_path(out)
-    train_forecaster(recordings, model, recipe, options, starts, checkpoint, resume, True).save(out)
-    checkpoint.unlink()
-    print(f"Wrote {out}", file=sys.stderr)
+    trained = train_forecaster(
+        recordings, model, recipe, options, starts, checkpoint, resume, True, hardware
+    )
+    save_trained(trained, out)
 
 
 def evaluate(
@@ -133,15 +148,19 @@ def evaluate(
     ] = False,
     fps: Fps = None,
     dt: Dt = None,
+    device: Device = "cpu",
+    keep: Keep = None,
 ) -> None:
     """Print ADE, FDE and the collision rate beside constant velocity and k-means."""
     from graphtraj.forecasting import Forecaster, ethucy
     from graphtraj.forecasting.evaluation import evaluate_forecaster, mean_scores
+    from graphtraj.forecasting.forecaster import SHIPPED_WEIGHTS
     from graphtraj.forecasting.io import find_tables, read_trajectories
     from graphtraj.forecasting.windows import PROTOCOLS
 
-    forecaster = Forecaster.load(model)
-    recordings = [read_trajectories(file, fps, dt) for path in data for file in find_tables(path)]
+    forecaster = Forecaster.load(model, device)
+    files = [file for path in data for file in find_tables(path)]
+    recordings = [read_trajectories(file, fps, dt) for file in files]
     splits: dict[str, Any] = {"all": ([], recordings)}
     if scene is not None or ethucy.is_complete(recordings):
         splits = {
@@ -154,10 +173,16 @@ def evaluate(
             f"the model was trained on {', '.join(seen)}, so its scores there are too good",
             stacklevel=1,
         )
-    scores = {
-        name: evaluate_forecaster(forecaster, test, protocol, others, f"Scoring {name}")
+    score = partial(evaluate_forecaster, forecaster)
+    jobs = {
+        name: Job(
+            partial(score, test, protocol, others, f"Scoring {name}"),
+            [*files, model or SHIPPED_WEIGHTS],
+        )
         for name, (others, test) in splits.items()
     }
+    if (scores := shared_results(jobs, keep, (protocol, fps, dt))) is None:
+        return
     if len(scores) > 1:
         scores["mean"] = mean_scores(scores)
     if as_json:

@@ -1,18 +1,31 @@
 """`graphtraj nowcast`, `graphtraj train nowcast` and `graphtraj evaluate nowcast`."""
 
 import json
+import os
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from graphtraj.cli.options import Assignments, Epochs, ModelOut, Resume, recipe_and_options
+from graphtraj.cli.options import (
+    Assignments,
+    Device,
+    Epochs,
+    Keep,
+    ModelOut,
+    Resume,
+    SkipFinished,
+    recipe_and_options,
+)
 from graphtraj.cli.output import print_nowcast_scores
 from graphtraj.cli.radar_options import as_time, with_hints
+from graphtraj.cli.training import save_trained, with_hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import check_output
+from graphtraj.runtime.ranks import Job, is_finished, own_share, shared_results
 
 Model = Annotated[Path | None, Option(help="A model file. By default, the shipped weights.")]
 Data = Annotated[list[Path], Argument(help="Radar files, or folders: each is one sequence.")]
@@ -26,37 +39,70 @@ def nowcast(
         list[Path],
         Argument(metavar="INPUT...", help="Radar files or folders. The last 6 frames are read."),
     ],
-    out: Annotated[Path, Option("--out", "-o", help="The NetCDF file to write.")],
+    out: Annotated[
+        str,
+        Option(
+            "--out",
+            "-o",
+            metavar="PATH",
+            help="The NetCDF file to write; or FOLDER/ for one from each sequence.",
+        ),
+    ],
     model: Model = None,
     horizon: Horizon = 12,
     at: Annotated[str | None, Option(help="Start from this time, not the newest frame's.")] = None,
     animation: Annotated[bool, Option(help="Also write OUT with the suffix .gif.")] = True,
+    device: Device = "cpu",
+    skip_finished: SkipFinished = False,
 ) -> None:
     """Write the next frames of rain as CF NetCDF, and an animation."""
-    from graphtraj.nowcasting import Nowcaster, write_nowcast
+    from graphtraj.nowcasting import Nowcaster
     from graphtraj.nowcasting.formats.detection import holds_other_data
-    from graphtraj.nowcasting.io import as_radar, find_frames
+    from graphtraj.nowcasting.io import as_radar, find_frames, group_frames
+
+    into_folder = out.endswith(("/", os.sep)) or Path(out).is_dir()
+    if not into_folder and Path(out).suffix.lower() not in (".nc", ".nc4"):
+        raise InputError(f"{out}: a nowcast is a NetCDF file; end its name in .nc")
+    files = find_frames(inputs, hints)
+    jobs = [(Path(out), files)]
+    if into_folder:
+        groups = group_frames(files)
+        # Sequences may have one name in several folders.
+        root = os.path.commonpath([name.absolute().parent for name in groups])
+        jobs = [
+            (Path(out, f"{name.absolute().relative_to(root)}.nc"), group)
+            for name, group in groups.items()
+        ]
+    for target, _ in jobs:
+        for path in [target, target.with_suffix(".gif")][: 1 + animation]:
+            check_output(path, [*files, model])
+            if holds_other_data(path):
+                raise InputError(
+                    f"{path} is no nowcast, and would be overwritten; choose another output"
+                )
+    nowcaster = Nowcaster.load(model, device)
+    for target, group in own_share(jobs):
+        outputs = [target, target.with_suffix(".gif")][: 1 + animation]
+        if skip_finished and all(is_finished(path, [*group, model]) for path in outputs):
+            print(f"{target} is finished already", file=sys.stderr)
+        else:
+            _nowcast_one(nowcaster, as_radar(group, hints), horizon, at, target, animation)
+
+
+def _nowcast_one(
+    nowcaster: Any, radar: Any, horizon: int, at: str | None, out: Path, animation: bool
+) -> None:
+    from graphtraj.nowcasting import write_nowcast
     from graphtraj.nowcasting.validation import check_request
 
-    if out.suffix.lower() not in (".nc", ".nc4"):
-        raise InputError(f"{out}: a nowcast is a NetCDF file; end its name in .nc")
-    files, gif = find_frames(inputs, hints), out.with_suffix(".gif")
-    for path in [out, gif] if animation else [out]:
-        check_output(path, [*files, model])
-        if holds_other_data(path):
-            raise InputError(
-                f"{path} is no nowcast, and would be overwritten; choose another output"
-            )
-    radar = as_radar(files, hints)
-    request = horizon, radar.step_minutes, radar.pixel_km
+    request, gif = (horizon, radar.step_minutes, radar.pixel_km), out.with_suffix(".gif")
     check_request(radar.grid.shape, *request)
-
     last = radar.last if at is None else radar.step_at(as_time(at, "--at"))
     past = radar.context(last)
     if missing := [age for age in range(len(past)) if last - age not in radar.frames]:
         ages = ", ".join(f"{age * radar.step_minutes:g}" for age in missing)
         warnings.warn(f"no frame {ages} minutes before {radar.frames[last].name}", stacklevel=1)
-    forecast = Nowcaster.load(model).predict(past, *request)
+    forecast = nowcaster.predict(past, *request)
     write_nowcast(out, forecast, radar, last)
     if animation:
         from graphtraj.nowcasting.plots import animate_nowcast
@@ -71,9 +117,11 @@ def nowcast(
     )
 
 
+@with_hardware
 @with_hints
 def train(
     hints: Any,
+    hardware: Any,
     data: Data,
     out: ModelOut,
     model: Annotated[
@@ -103,9 +151,8 @@ def train(
     files, checkpoint = find_frames(data, hints), checkpoint_path(out)
     check_output(out, [*files, weights or None])
     events = as_events(files, hints)
-    train_nowcaster(events, start, recipe, options, checkpoint, resume, True).save(out)
-    checkpoint.unlink()
-    print(f"Wrote {out}", file=sys.stderr)
+    trained = train_nowcaster(events, start, recipe, options, checkpoint, resume, True, hardware)
+    save_trained(trained, out)
 
 
 @with_hints
@@ -122,17 +169,25 @@ def evaluate(
     as_json: Annotated[
         bool, Option("--json", help="Print JSON: scores by sequence, method, lead and threshold.")
     ] = False,
+    device: Device = "cpu",
+    keep: Keep = None,
 ) -> None:
     """Print CSI, POD, FAR, FSS, MAE and RMSE beside persistence and extrapolation."""
     from graphtraj.nowcasting import Nowcaster
     from graphtraj.nowcasting.evaluation import evaluate_nowcaster
-    from graphtraj.nowcasting.io import as_events, find_frames
+    from graphtraj.nowcasting.io import as_radar, find_frames, group_frames
+    from graphtraj.nowcasting.nowcaster import SHIPPED_WEIGHTS
 
-    nowcaster, options = Nowcaster.load(model), (horizon, threshold or (1, 4), window_km)
-    scores = {
-        radar.name: evaluate_nowcaster(nowcaster, radar, *options, progress=f"Scoring {radar.name}")
-        for radar in as_events(find_frames(data, hints), hints)
-    }
+    nowcaster, options = Nowcaster.load(model, device), (horizon, threshold or (1, 4), window_km)
+    jobs = {}
+    for group in group_frames(find_frames(data, hints)).values():
+        radar = as_radar(group, hints)
+        score = partial(
+            evaluate_nowcaster, nowcaster, radar, *options, progress=f"Scoring {radar.name}"
+        )
+        jobs[radar.name] = Job(score, [*group, model or SHIPPED_WEIGHTS])
+    if (scores := shared_results(jobs, keep, (options, hints))) is None:
+        return
     if as_json:
         print(json.dumps(scores, indent=2))
     else:

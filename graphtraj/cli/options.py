@@ -1,7 +1,10 @@
 """Options that several commands have."""
 
+import inspect
 import json
+from collections.abc import Callable
 from dataclasses import fields, replace
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +12,15 @@ from typer import Option
 
 from graphtraj.runtime.errors import InputError
 
+Command = Callable[..., None]
+
+Device = Annotated[str, Option(help="cpu, cuda, or one like cuda:1.")]
+SkipFinished = Annotated[
+    bool, Option("--skip-finished", help="Leave outputs that are newer than their inputs.")
+]
+Keep = Annotated[
+    Path | None, Option(help="A folder for each input's scores, so that a rerun skips those done.")
+]
 ModelOut = Annotated[Path, Option("--out", "-o", help="The model file to write.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the checkpoint, OUT.ckpt.")]
 Epochs = Annotated[int | None, Option(min=1, help="By default the recipe's.")]
@@ -18,6 +30,23 @@ Assignments = Annotated[
         "--set", metavar="NAME=VALUE", help="Any field of the recipe, or argument of the model."
     ),
 ]
+
+
+def with_options(gather: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Gives a command the options of `gather`, whose result reaches it as its first argument."""
+    shared = inspect.signature(gather).parameters
+
+    def decorate(command: Command) -> Command:
+        _, *own = inspect.signature(command).parameters.values()
+
+        @wraps(command)
+        def run(*given: Any, **options: Any) -> None:
+            command(gather(**{name: options.pop(name) for name in shared}), *given, **options)
+
+        run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+        return run
+
+    return decorate
 
 
 def assignments(texts: list[str] | None, option: str = "--set") -> dict[str, Any]:

@@ -1,14 +1,12 @@
 """The options that say what radar files leave unsaid, which all nowcasting commands take."""
 
-import inspect
-from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import partial, wraps
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Option
 
-from graphtraj.cli.options import assignments
+from graphtraj.cli.options import assignments, with_options
 from graphtraj.runtime.errors import InputError
 
 _option = partial(Option, rich_help_panel="What the files do not say")
@@ -68,14 +66,4 @@ def _hints(
     )
 
 
-def with_hints(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives `command` these options, which reach it as its first argument: a `Hints`."""
-    shared = inspect.signature(_hints).parameters
-    _, *own = inspect.signature(command).parameters.values()
-
-    @wraps(command)
-    def run(**options: Any) -> None:
-        command(_hints(**{name: options.pop(name) for name in shared}), **options)
-
-    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    return run
+with_hints = with_options(_hints)

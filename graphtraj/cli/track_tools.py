@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from graphtraj.cli.options import Device
 from graphtraj.cli.tracking import BoxFormat, files_of
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import atomic_path, check_output
@@ -27,6 +28,7 @@ def embed(
     ] = None,
     box_format: BoxFormat = None,
     first_frame: FirstFrame = None,
+    device: Device = "cpu",
 ) -> None:
     """Compute the appearance of each detection from the video."""
     import numpy as np
@@ -37,7 +39,7 @@ def embed(
     check_output(out, [*files_of(source), *files_of(video)])
     detections = read_detections(source, box_format)
     embedding = embed_detections(
-        detections, video, model or DEFAULT_MODEL, "Embedding", first_frame
+        detections, video, model or DEFAULT_MODEL, "Embedding", first_frame, device
     )
     with atomic_path(out) as scratch, scratch.open("wb") as file:
         np.save(file, embedding)

@@ -3,16 +3,28 @@
 import json
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from graphtraj.cli.options import Assignments, Epochs, ModelOut, Resume, recipe_and_options
+from graphtraj.cli.options import (
+    Assignments,
+    Device,
+    Epochs,
+    Keep,
+    ModelOut,
+    Resume,
+    SkipFinished,
+    recipe_and_options,
+)
 from graphtraj.cli.output import print_scores
+from graphtraj.cli.training import save_trained, with_hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import check_output
 from graphtraj.runtime.progress import with_progress
+from graphtraj.runtime.ranks import Job, is_finished, own_share, shared_results
 
 Model = Annotated[
     Path | None,
@@ -71,6 +83,8 @@ def track(
     stride: Annotated[
         int | None, Option(help="For mpntrack, sampled frames from one window to the next.")
     ] = None,
+    device: Device = "cpu",
+    skip_finished: SkipFinished = False,
 ) -> None:
     """Turn detections into tracks, in MOTChallenge's format."""
     from graphtraj.tracking import Tracker, read_detections, write_tracks
@@ -103,8 +117,11 @@ def track(
         if labels and target.resolve().parent == labels[0].parent.resolve():
             raise InputError(f"{target} would lie among the labels; choose another folder")
 
-    tracker = Tracker.load(model)
-    for name, path, rate, target in jobs:
+    tracker = Tracker.load(model, device)
+    for name, path, rate, target in own_share(jobs):
+        if skip_finished and is_finished(target, [path, model, embeddings, *labels]):
+            print(f"{name}: finished already, in {target}", file=sys.stderr)
+            continue
         detections = read_detections(path, box_format, embeddings, image_size)
         tracks = tracker.track_detections(
             detections,
@@ -120,7 +137,9 @@ def track(
         print(f"{name}: {found}, in {target}", file=sys.stderr)
 
 
+@with_hardware
 def train(
+    hardware: Any,
     data: Annotated[
         list[Path], Argument(help="Labelled MOTChallenge sequences, or folders of them.")
     ],
@@ -173,13 +192,11 @@ def train(
         videos[: len(halved)] = [video.halves()[0] for video in videos[: len(halved)]]
     checkpoint = checkpoint_path(out)
     if model == "hierarchy":
-        tracker = train_tracker(videos, recipe, checkpoint, resume, True, options)
+        trained = train_tracker(videos, recipe, checkpoint, resume, True, options, hardware)
     else:
         graphs = build(model, Settings, options)
-        tracker = flat.train_mpntrack(videos, recipe, graphs, checkpoint, resume, True)
-    tracker.save(out)
-    checkpoint.unlink()
-    print(f"Wrote {out}", file=sys.stderr)
+        trained = flat.train_mpntrack(videos, recipe, graphs, checkpoint, resume, True, hardware)
+    save_trained(trained, out)
 
 
 def evaluate(
@@ -204,40 +221,54 @@ def evaluate(
         int | None,
         Option(min=0, help="Stream, this many frames late. No gap longer than that is filled."),
     ] = None,
+    device: Device = "cpu",
+    keep: Keep = None,
 ) -> None:
     """Track labelled sequences, and print HOTA, MOTA and IDF1 beside the baselines."""
-    from graphtraj.tracking import Tracker, read_tracks, read_videos
+    from graphtraj.tracking import Tracker, read_tracks
     from graphtraj.tracking.baselines import available_baselines
-    from graphtraj.tracking.metrics import COMBINED, evaluate_trackers, score_tracks
+    from graphtraj.tracking.folders import find_sequences
+    from graphtraj.tracking.metrics import COMBINED, measure_trackers, measure_tracks, pool_measures
     from graphtraj.tracking.replay import replay
+    from graphtraj.tracking.tracker import weights_path
 
     if model is not None and results is not None:
         raise InputError("give either --model or --results")
-    videos = read_videos(data, fps, box_format)
-    videos = [video.halves()[1] for video in videos] if half else videos
+    folders = find_sequences(data, "labels")
     trackers = available_baselines(max_gap, delay) if baselines else {}
+    options: dict[str, Any] = {"max_gap": max_gap, "smooth": smooth, "rounding": rounding}
     if results is None:
-        tracker = Tracker.load(model)
-        options: dict[str, Any] = {"max_gap": max_gap, "smooth": smooth, "rounding": rounding}
+        tracker = Tracker.load(model, device)
 
         def ours(detections: Any, rate: float) -> Any:
             if delay is None:
                 return tracker.track_detections(detections, rate, **options)
             return replay(tracker.start(rate, delay, **options), detections)
 
-        scores = evaluate_trackers({"graphtraj": ours} | trackers, videos, progress=True)
-    else:
-        scores = {
-            "results": score_tracks(
-                videos, [read_tracks(results / f"{v.name}.txt") for v in videos]
-            )
-        }
-        if all(video.detections is not None for video in videos):
-            scores |= evaluate_trackers(trackers, videos, progress=True)
+        trackers = {"graphtraj": ours} | trackers
+    elif not all(folder.detections.is_file() for folder in folders):
+        trackers = {}
 
+    def measure(folder: Any, result: Path | None) -> dict[str, Any]:
+        video = folder.read(fps, box_format).halves()[1] if half else folder.read(fps, box_format)
+        found = {} if result is None else {"results": measure_tracks(video, read_tracks(result))}
+        return found | (measure_trackers(trackers, video) if trackers else {})
+
+    jobs = {}
+    for folder in folders:
+        result = results and results / f"{folder.name}.txt"
+        inputs = [*folder.files, result or weights_path(model)]
+        jobs[folder.name] = Job(partial(measure, folder, result), inputs)
+    settings = half, list(trackers), fps, box_format, options, delay
+    if (found := shared_results(jobs, keep, settings, "Scoring")) is None:
+        return
+    scores = {
+        name: pool_measures(list(found), [measures[name] for measures in found.values()])
+        for name in next(iter(found.values()))
+    }
     if as_json:
         print(json.dumps(scores, indent=2))
         return
-    if len(videos) > 1:
+    if len(folders) > 1:
         print_scores("Sequence", next(iter(scores.values())))
     print_scores("Tracker", {name: by_video[COMBINED] for name, by_video in scores.items()})

@@ -40,7 +40,9 @@ class Adversaries(NamedTuple):
             with torch.no_grad():
                 moves = self.generator.decode(context, history, batch, noise)
             best = scene_errors(moves, truth, batch).argmin(1)[batch]
-            noise = torch.stack([noise[torch.arange(len(batch)), best], noise[:, -1]], dim=1)
+            noise = torch.stack(
+                [noise[torch.arange(len(batch), device=batch.device), best], noise[:, -1]], dim=1
+            )
         moves = self.generator.decode(context, history, batch, noise)
         path = torch.cat([history, history[:, -1:] + moves[:, -1].cumsum(1)], dim=1)
         return variety_loss(moves, truth, batch), adversarial_loss(

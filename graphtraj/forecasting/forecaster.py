@@ -14,6 +14,7 @@ from graphtraj.forecasting.records import OBSERVED, STEP, Forecast, TableForecas
 from graphtraj.forecasting.timeline import Timeline, Tracks, as_pairs, as_points
 from graphtraj.forecasting.validation import as_history, check_dt, check_scene_sizes
 from graphtraj.forecasting.windows import runs_of_size
+from graphtraj.runtime.devices import Device, as_device, device_of
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.model_files import load_model, restore, save_model
 
@@ -39,15 +40,15 @@ class Forecaster:
         self.settings, self.network = settings, network.eval()
 
     @classmethod
-    def load(cls, path: str | Path | None = None) -> Self:
+    def load(cls, path: str | Path | None = None, device: Device = "cpu") -> Self:
         """The shipped forecaster, or the one in a model file. A Social GAN checkpoint in its
         authors' format loads too. No code in any file is run."""
         path = SHIPPED_WEIGHTS if path is None else Path(path)
         if original := read_original_checkpoint(path):
-            return cls(*original)
+            return cls(original[0], original[1].to(as_device(device)))
         stored, weights = load_model(path, TASK)
         network = restore(path, lambda: Settings(**stored).build(), weights)
-        return cls(Settings(**stored), network)
+        return cls(Settings(**stored), network.to(as_device(device)))
 
     def save(self, path: str | Path) -> None:
         save_model(Path(path), TASK, asdict(self.settings), self.network.state_dict())
@@ -115,9 +116,14 @@ class Forecaster:
             return self.predict_scenes(np.zeros((1, OBSERVED, 2)), *np.zeros((2, 1), int))[:0]
         sizes = np.unique(batch, return_counts=True)[1]
         ptr, parts = np.cumsum([0, *sizes]), []
-        device = next(self.network.parameters()).device
-        with torch.inference_mode(), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(seed))
+        device = device_of(self.network)
+        gpus = [device.index] if device.type == "cuda" else []
+        with torch.inference_mode(), torch.random.fork_rng(gpus):
+            for generator in (
+                torch.default_generator,
+                *(torch.cuda.default_generators[n] for n in gpus),
+            ):
+                generator.manual_seed(int(seed))
             for run in runs_of_size(sizes, _AGENTS_AT_ONCE):
                 first, last = ptr[run.start], ptr[run.stop]
                 wanted = targets[slice(*np.searchsorted(targets, [first, last]))] - first

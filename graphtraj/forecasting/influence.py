@@ -12,6 +12,7 @@ from graphtraj.forecasting.validation import as_history
 from graphtraj.models import SocialCircleBackbone
 from graphtraj.models.motion import displacements, heading_of
 from graphtraj.ops.reference import polar, sector_of
+from graphtraj.runtime.devices import device_of
 from graphtraj.runtime.errors import InputError
 
 
@@ -42,12 +43,13 @@ def sector_influence(forecaster: Forecaster, history: Any, agent: int) -> Influe
         )
     # The agent goes first, so that it draws the same noise each time.
     history = np.concatenate([history[[agent]], np.delete(history, agent, axis=0)])
-    scene, network = torch.from_numpy(history), forecaster.network
+    network = forecaster.network
+    scene = torch.as_tensor(history, device=device_of(network))
     heading, sectors = heading_of(displacements(scene[:1]).sum(1)), 8
     if isinstance(network, SocialCircleBackbone) and network.circle is not None:
         heading, sectors = network.observe(scene).heading[:1], network.circle.sectors
         heading = heading + network.circle.swap_axes * math.pi / 2
-    sector = sector_of(polar(scene[1:, -1] - scene[0, -1], heading)[1], sectors).numpy()
+    sector = sector_of(polar(scene[1:, -1] - scene[0, -1], heading)[1], sectors).cpu().numpy()
 
     def forecast_without(left_out: int) -> Forecast:
         kept = history[np.append(True, sector != left_out)]

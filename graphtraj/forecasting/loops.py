@@ -1,5 +1,6 @@
 """Lightning modules: what a step of training is, for each kind of model."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -24,7 +25,7 @@ class _Loop(NumberedSteps):
     def validation_step(self, scenes: Scenes, number: int) -> None:
         """Logs the best-of-K ADE plus FDE, per scene for a model that is trained on whole ones."""
         torch.manual_seed(number)
-        history, batch, targets, future = map(torch.as_tensor, scenes)
+        history, batch, targets, future = (torch.as_tensor(a, device=self.device) for a in scenes)
         errors = distances(futures(self.network, history, batch, targets)[0], future)
         errors = torch.stack([errors.mean(2), errors[..., -1]], dim=2)
         errors = scatter(errors, batch[targets]) if self.batches.whole_scenes else errors
@@ -34,8 +35,12 @@ class _Loop(NumberedSteps):
 class WinnerTakesAll(_Loop):
     """For the default network and SocialCircle's backbones."""
 
+    chooses_precision = True
+    """Whether to multiply in bfloat16 where the hardware does so itself."""
+
     def learn(self, step: int, progress: float) -> dict[str, Tensor]:
-        with torch.autocast(self.device.type, torch.bfloat16, has_fast_bfloat16(self.device)):
+        is_mixed = self.chooses_precision and has_fast_bfloat16(self.device)
+        with torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext():
             loss = self._loss(step, _RELAXATION * max(1 - progress / _RELAXED, 0))
         self.descend(loss, self.network, *self.all_optimizers())
         return {"training_loss": loss}

@@ -92,7 +92,7 @@ def _end_distances(paths: Tensor) -> Tensor:
 
 
 def _in_order(paths: Tensor, order: Tensor) -> Tensor:
-    return paths[torch.arange(len(paths)).unsqueeze(1), order]
+    return paths[torch.arange(len(paths), device=paths.device).unsqueeze(1), order]
 
 
 def _most_central_first(paths: Tensor, batch: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from graphtraj.forecasting.records import HORIZON, OBSERVED, Trajectories
 from graphtraj.forecasting.sampling import TrainingScenes
 from graphtraj.forecasting.windows import Scenes, Windows
 from graphtraj.models import SocialCircleBackbone, SocialGAN, SocialGANDiscriminator
+from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.settings import build
 from graphtraj.runtime.training import fit
@@ -52,6 +53,7 @@ def train_forecaster(
     checkpoint: Path | None = None,
     resume: bool = False,
     progress: bool = False,
+    hardware: Hardware | None = None,
 ) -> Forecaster:
     """Train from scratch.
 
@@ -66,6 +68,7 @@ def train_forecaster(
         checkpoint: A file that holds the run's state after each epoch.
         resume: Whether to go on from that file, if it exists.
         progress: Whether to show a bar, and the losses of each epoch.
+        hardware: What to train on. The result is on the CPU.
     """
     if not any(map(len, recordings)):
         raise InputError("there are no positions to train on")
@@ -88,9 +91,10 @@ def train_forecaster(
             loop: Any = Adversarial(discriminator, network, recipe, *data)
         else:
             loop = WinnerTakesAll(network, recipe, *data)
+            loop.chooses_precision = hardware is None or hardware.precision is None
         run = asdict(recipe) | {"model": model, "options": [options, of_discriminator]}
         run["data"] = [[r.digest, r.fps, len(t)] for r, t in zip(recordings, training, strict=True)]
-        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress)
+        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress, hardware)
         if isinstance(network, SocialCircleBackbone):
             settings = replace(settings, priors=style_priors(network, loop.batches))
     return Forecaster(settings, network)

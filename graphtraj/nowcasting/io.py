@@ -66,17 +66,22 @@ def as_radar(files: dict[Path, list[Frame]], hints: Hints) -> Radar:
     return Radar(name, frames, grid, step_minutes, pixel_km or 1.0)
 
 
-def as_events(files: dict[Path, list[Frame]], hints: Hints) -> list[Radar]:
-    """One sequence for each folder, and for each file that holds a sequence without times."""
+def group_frames(files: dict[Path, list[Frame]]) -> dict[Path, dict[Path, list[Frame]]]:
+    """The files of each sequence: of a folder, or a file that holds a sequence without times."""
     groups: dict[Path, dict[Path, list[Frame]]] = defaultdict(dict)
     for path, frames in files.items():
         stands_alone = len(frames) > 1 and frames[0].time is None
         groups[path if stands_alone else path.absolute().parent][path] = frames
     lone = [name for name, group in groups.items() if sum(map(len, group.values())) == 1]
     for name in lone if len(lone) < len(groups) else []:
-        warnings.warn(f"{name} has only one frame, and is left out", stacklevel=3)
+        warnings.warn(f"{name} has only one frame, and is left out", stacklevel=4)
         del groups[name]
-    return [as_radar(group, hints) for group in groups.values()]
+    return groups
+
+
+def as_events(files: dict[Path, list[Frame]], hints: Hints) -> list[Radar]:
+    """A `Radar` for each of `group_frames`."""
+    return [as_radar(group, hints) for group in group_frames(files).values()]
 
 
 def read_radar(paths: Paths, **hints: Any) -> Radar:

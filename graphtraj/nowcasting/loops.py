@@ -47,7 +47,9 @@ class NowcastLoop(NumberedSteps):
         """As in the papers: on every next frame, with ever fewer true ones fed back."""
         is_v2, horizon = self.network.adapter is not None, future.shape[1]
         schedule = reverse_scheduled_sampling if is_v2 else scheduled_sampling
-        reads_truth = schedule(progress, len(past), past.shape[1], horizon, until=_SAMPLING)
+        reads_truth = schedule(progress, len(past), past.shape[1], horizon, until=_SAMPLING).to(
+            self.device
+        )
         run = self.network.rollout(
             as_frames(past), horizon, future=as_frames(future), reads_truth=reads_truth
         )

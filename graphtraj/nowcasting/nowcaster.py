@@ -16,6 +16,7 @@ from graphtraj.nowcasting.records import CONTEXT, HORIZON
 from graphtraj.nowcasting.resolution import pooled, pooling_factor
 from graphtraj.nowcasting.tiles import Span, spans
 from graphtraj.nowcasting.validation import as_context, check_request, usable_frames
+from graphtraj.runtime.devices import Device, as_device
 from graphtraj.runtime.model_files import load_model, restore, save_model
 
 TASK = "nowcast"
@@ -38,12 +39,12 @@ class Nowcaster:
         self.settings, self.network = settings, network.eval()
 
     @classmethod
-    def load(cls, path: str | Path | None = None) -> Self:
+    def load(cls, path: str | Path | None = None, device: Device = "cpu") -> Self:
         """The shipped nowcaster, or the one in a model file. No code in any file is run."""
         path = SHIPPED_WEIGHTS if path is None else Path(path)
         stored, weights = load_model(path, TASK)
         network = restore(path, lambda: Settings(**stored).build(), weights)
-        return cls(Settings(**stored), network)
+        return cls(Settings(**stored), network.to(as_device(device)))
 
     def save(self, path: str | Path) -> None:
         save_model(Path(path), TASK, asdict(self.settings), self.network.state_dict())

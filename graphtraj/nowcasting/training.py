@@ -18,6 +18,7 @@ from graphtraj.nowcasting.recipes import Recipe
 from graphtraj.nowcasting.records import CONTEXT, HORIZON, WET, Radar
 from graphtraj.nowcasting.sampling import TrainingCrops
 from graphtraj.nowcasting.validation import check_request
+from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.training import fit
 
@@ -67,6 +68,7 @@ def train_nowcaster(
     checkpoint: Path | None = None,
     resume: bool = False,
     progress: bool = False,
+    hardware: Hardware | None = None,
 ) -> Nowcaster:
     """Memory holds one batch. The frames are first copied to a temporary file of 2 bytes a pixel,
     beside the `checkpoint` if there is one.
@@ -80,6 +82,7 @@ def train_nowcaster(
         checkpoint: A file that holds the run's state after each epoch.
         resume: Whether to go on from that file, if it exists.
         progress: Whether to show bars, and the losses of each epoch.
+        hardware: What to train on. The result is on the CPU.
     """
     recipe, folder = recipe or recipe_for(model), None if checkpoint is None else checkpoint.parent
     for radar in events:
@@ -103,6 +106,6 @@ def train_nowcaster(
             None if isinstance(model, str) else hashlib.sha256(weights.numpy().data).hexdigest()
         )
         loop = NowcastLoop(start.network, recipe, crops, held_out)
-        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress)
+        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress, hardware)
     seen = sorted(set(settings.trained_on).union(*(digests for _, digests, _ in converted)))
     return Nowcaster(replace(settings, trained_on=seen), start.network)

@@ -10,6 +10,7 @@ from torch.nn import Module
 from torch.optim import AdamW
 from torch.utils.data import DataLoader
 
+from graphtraj.runtime.distributed import average_gradients
 from graphtraj.runtime.muon import Muon
 from graphtraj.runtime.training import FreshEachEpoch, rate_factor
 
@@ -55,15 +56,22 @@ class NumberedSteps(lightning.LightningModule):
         held_out: Any = self.held_out
         return DataLoader(held_out, None) if held_out else []
 
+    def own(self, number: int) -> int:
+        """The number of this process's batch, where a single process would take batch `number`."""
+        return number * self.trainer.world_size + self.global_rank
+
     def batch(self, number: int) -> list[Tensor]:
-        return [torch.as_tensor(array, device=self.device) for array in self.batches[number]]
+        arrays = self.batches[self.own(number)]
+        return [torch.as_tensor(array, device=self.device) for array in arrays]
 
     def training_step(self, step: int, _: int) -> None:
-        torch.manual_seed(step + 1_000_003 * self.recipe.seed)
+        torch.manual_seed(self.own(step) + 1_000_003 * self.recipe.seed)
         steps = self.recipe.epochs * self.recipe.steps_per_epoch
         share = rate_factor(step, steps, _WARM_UP)
         for optimizer in self.trainer.optimizers:
             optimizer.param_groups[0]["lr"] = share * optimizer.defaults["lr"]
+        if torch.is_autocast_enabled(self.device.type):  # until Lightning leaves its autocast
+            torch.set_autocast_cache_enabled(False)  # which would keep weights across updates
         for name, loss in self.learn(step, step / steps).items():
             self.log(name, loss.detach(), on_step=False, on_epoch=True, batch_size=1)
 
@@ -78,7 +86,10 @@ class NumberedSteps(lightning.LightningModule):
     def descend(self, loss: Tensor, module: Module, *optimizers: Any) -> None:
         parameters = list(module.parameters())
         module.zero_grad()
-        self.manual_backward(loss, inputs=parameters)
-        torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip, foreach=True)
-        for optimizer in optimizers:
-            optimizer.step()
+        with torch.autocast(self.device.type, enabled=False):
+            self.manual_backward(loss, inputs=parameters)
+            if self.trainer.world_size > 1:
+                average_gradients(parameters)
+            torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip, foreach=True)
+            for optimizer in optimizers:
+                optimizer.step()

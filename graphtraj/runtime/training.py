@@ -6,6 +6,7 @@ import pickle
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from rich.console import Console
 from torch import Tensor
 
+from graphtraj.runtime.devices import Hardware
+from graphtraj.runtime.distributed import trainer_arguments
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import atomic_path
 from graphtraj.runtime.model_files import describe, read_description
@@ -35,10 +38,10 @@ def rate_factor(step: int, steps: int, warm_up: float) -> float:
 
 class FreshEachEpoch(torch.utils.data.Sampler[int]):
     """Takes the next `count` items of a dataset in each epoch, so a resumed run sees what an
-    unbroken one would."""
+    unbroken one would. Each of several `processes` takes as many, by its `rank`."""
 
-    def __init__(self, count: int) -> None:
-        self.count, self.epoch = count, 0
+    def __init__(self, count: int, rank: int = 0, processes: int = 1) -> None:
+        self.count, self.rank, self.processes, self.epoch = count, rank, processes, 0
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
@@ -48,7 +51,8 @@ class FreshEachEpoch(torch.utils.data.Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         # A generator, because Lightning makes the iterator before it sets the epoch.
-        yield from range(self.epoch * self.count, (self.epoch + 1) * self.count)
+        size = self.count * self.processes
+        yield from range(self.epoch * size + self.rank, (self.epoch + 1) * size, self.processes)
 
 
 class _EndOfEpoch(lightning.Callback):
@@ -63,6 +67,10 @@ class _EndOfEpoch(lightning.Callback):
         self, trainer: lightning.Trainer, module: lightning.LightningModule
     ) -> None:
         losses = {name: float(value) for name, value in trainer.callback_metrics.items()}
+        if trainer.world_size > 1:  # what no gradient keeps equal, the first process decides
+            losses = trainer.strategy.broadcast(losses)
+            for buffer in module.buffers():
+                torch.distributed.broadcast(buffer, 0)
         weights = module.state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             warnings.warn(f"training diverged in epoch {trainer.current_epoch + 1}", stacklevel=1)
@@ -73,7 +81,7 @@ class _EndOfEpoch(lightning.Callback):
         if loss < self.best_loss:
             self.best_loss = loss
             self.best_weights = {name: tensor.detach().clone() for name, tensor in weights.items()}
-        if self.verbose:
+        if self.verbose and trainer.is_global_zero:
             figures = ", ".join(
                 f"{name.replace('_', ' ')} {value:.4f}" for name, value in losses.items()
             )
@@ -82,7 +90,9 @@ class _EndOfEpoch(lightning.Callback):
                 file=sys.stderr,
             )
         if self.checkpoint is not None:
-            with atomic_path(self.checkpoint) as scratch:
+            # Every process must ask for it, but only the first one writes.
+            place = atomic_path if trainer.is_global_zero else nullcontext
+            with place(self.checkpoint) as scratch:
                 trainer.save_checkpoint(scratch, weights_only=False)
 
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
@@ -120,8 +130,9 @@ def fit(
     checkpoint: Path | None,
     resume: bool,
     progress: bool,
+    hardware: Hardware | None = None,
 ) -> None:
-    """Train `module`, and leave it with the weights of its best epoch.
+    """Train `module`, and leave it on the CPU with the weights of its best epoch.
 
     Args:
         module: Has its own data loaders, and may log `validation_loss`.
@@ -131,7 +142,10 @@ def fit(
         checkpoint: A file to write after every epoch.
         resume: Whether to go on from that file, if it exists.
         progress: Whether to show a bar, and a line for each epoch.
+        hardware: By default, one process on the CPU, or as many as a launcher has started.
     """
+    hardware = hardware or Hardware()
+    run = {**run, "processes": hardware.processes, "precision": hardware.precision}
     header, start = describe(task, run), None
     if checkpoint is not None and checkpoint.exists():
         if not resume:
@@ -144,15 +158,16 @@ def fit(
         callbacks.append(RichProgressBar(console_kwargs={"stderr": True}))
 
     # Lightning's banners and tuning tips are about choices that our users cannot make.
-    logger = logging.getLogger("lightning.pytorch")
-    level = logger.level
-    logger.setLevel(logging.WARNING)
+    loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore", category=PossibleUserWarning):
             warnings.filterwarnings("ignore", category=FutureWarning, module="lightning")
             warnings.filterwarnings("ignore", "Total length of")  # nothing was held out
             lightning.Trainer(
-                accelerator="cpu",
+                **trainer_arguments(hardware),
                 max_epochs=epochs,
                 callbacks=callbacks,
                 logger=False,
@@ -163,7 +178,8 @@ def fit(
                 num_sanity_val_steps=0,
             ).fit(module, ckpt_path=start, weights_only=True)
     finally:
-        logger.setLevel(level)
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
     if not end_of_epoch.best_weights:
         raise InputError("training diverged in its first epoch; lower the learning rate")
     module.load_state_dict(end_of_epoch.best_weights)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from graphtraj.runtime.devices import Device, as_device
 from graphtraj.runtime.errors import InputError, import_extra
 from graphtraj.runtime.progress import with_progress
 from graphtraj.tracking.boxes import as_corners, frame_slices, in_pixels
@@ -40,7 +41,7 @@ class TimmEncoder(torch.nn.Module):
         )
 
     def forward(self, crops: torch.Tensor) -> torch.Tensor:
-        (features,) = self.network((crops - self.mean) / self.std)
+        (features,) = self.network((crops - self.mean.to(crops)) / self.std.to(crops))
         return torch.nn.functional.adaptive_avg_pool2d(features, (_STRIPES, 1)).flatten(1)
 
 
@@ -60,6 +61,7 @@ def embed_detections(
     model: Any = DEFAULT_MODEL,
     progress: str | None = None,
     first: int | None = None,
+    device: Device = "cpu",
 ) -> np.ndarray:
     """An embedding for each detection, in their order, [N, D].
 
@@ -70,8 +72,10 @@ def embed_detections(
             any module from RGB crops between 0 and 1, [N, 3, 128, 64], to [N, D].
         progress: The label of a progress bar, to show one.
         first: The number of a video file's first frame. By default 1, or 0 if a box has that.
+        device: Where the network runs.
     """
-    encoder = (TimmEncoder(model) if isinstance(model, str) else model).eval()
+    device = as_device(device)
+    encoder = (TimmEncoder(model) if isinstance(model, str) else model).eval().to(device)
     order = np.argsort(detections.frame, kind="stable")
     pictures = read_frames(video, first_frame(detections.frame) if first is None else first)
     found, boxes = np.empty((len(order), 0), np.float32), None
@@ -82,7 +86,7 @@ def embed_detections(
             raise InputError(f"{video} has no frame {frame}, but there are detections in it")
         boxes = in_pixels(detections.boxes, picture.size) if boxes is None else boxes
         for rows in np.array_split(order[part], len(order[part]) // _CROPS_AT_ONCE + 1):
-            vectors = encoder(_crops(picture, boxes[rows])).numpy()
+            vectors = encoder(_crops(picture, boxes[rows]).to(device)).cpu().numpy()
             if found.shape[1] == 0:
                 found = np.empty((len(order), vectors.shape[1]), np.float32)
             found[rows] = vectors

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from graphtraj.runtime.errors import InputError, import_extra
-from graphtraj.runtime.progress import with_progress
 from graphtraj.tracking.records import Detections, Labels, Tracks, Video
+
+Track = Callable[[Detections, float], Tracks]
+Measures = list[dict[str, Any]]
 
 COMBINED = "all"
 _PEDESTRIAN, _OCCLUDER, _LAST_CLASS = 1, 9, 13
 
 
-def _import_trackeval() -> Any:
+def import_trackeval() -> Any:
     with contextlib.redirect_stdout(io.StringIO()):  # it reports on benchmarks that it cannot load
         return import_extra("trackeval", "scores")
 
@@ -75,46 +77,59 @@ def _summary(
     }
 
 
-def score_tracks(videos: Sequence[Video], results: Sequence[Tracks]) -> dict[str, dict[str, float]]:
-    """HOTA, DetA, AssA, MOTA and IDF1 in percent, and identity switches, for each video by name and
-    pooled under `"all"`. Only the frames from each video's `first` to its `last` count."""
-    trackeval, quiet = _import_trackeval(), {"PRINT_CONFIG": False}
-    metrics = (
-        trackeval.metrics.HOTA(),
-        trackeval.metrics.CLEAR(quiet),
-        trackeval.metrics.Identity(quiet),
-    )
-    found = []
-    for video, tracks in zip(videos, results, strict=True):
-        data = _preprocessed(trackeval, video, tracks)
-        found.append([metric.eval_sequence(data) for metric in metrics])
-    if not any(video.labels is not None and video.labels.scored.any() for video in videos):
+def _metrics(trackeval: Any) -> list[Any]:
+    kinds = trackeval.metrics.HOTA, trackeval.metrics.CLEAR, trackeval.metrics.Identity
+    return [kind({"PRINT_CONFIG": False}) for kind in kinds]
+
+
+def measure_tracks(video: Video, tracks: Tracks) -> Measures:
+    """The counts behind one video's scores, as JSON values."""
+    trackeval = import_trackeval()
+    data = _preprocessed(trackeval, video, tracks)
+    found = (metric.eval_sequence(data) for metric in _metrics(trackeval))
+    return [{name: np.asarray(value).tolist() for name, value in one.items()} for one in found]
+
+
+def pool_measures(
+    names: Sequence[str], measures: Sequence[Measures]
+) -> dict[str, dict[str, float]]:
+    """As `score_tracks`, from `measure_tracks` of the videos with these `names`."""
+    found = [[{key: np.asarray(v) for key, v in one.items()} for one in row] for row in measures]
+    if not any(clear["CLR_TP"] + clear["CLR_FN"] for _, clear, _ in found):
         raise InputError("there are no scored labels in these frames")
     pooled = [
         metric.combine_sequences(dict(enumerate(column)))
-        for metric, column in zip(metrics, zip(*found, strict=True), strict=True)
+        for metric, column in zip(
+            _metrics(import_trackeval()), zip(*found, strict=True), strict=True
+        )
     ]
-    names = [video.name if video.name != COMBINED else f"{COMBINED}/" for video in videos]
+    names = [name if name != COMBINED else f"{COMBINED}/" for name in names]
     return {
         name: _summary(*row) for name, row in zip([*names, COMBINED], [*found, pooled], strict=True)
     }
 
 
-def evaluate_trackers(
-    trackers: Mapping[str, Callable[[Detections, float], Tracks]],
-    videos: Sequence[Video],
-    progress: bool = False,
-) -> dict[str, dict[str, dict[str, float]]]:
-    """`score_tracks` for each named function from a video's detections and frame rate to tracks."""
-    _import_trackeval()
-    inputs = []
-    for video in videos:
-        if video.detections is None:
-            raise InputError(f"{video.name} has no detections to track: det/det.txt is missing")
-        inputs.append((video.detections, video.fps))
+def score_tracks(videos: Sequence[Video], results: Sequence[Tracks]) -> dict[str, dict[str, float]]:
+    """HOTA, DetA, AssA, MOTA and IDF1 in percent, and identity switches, for each video by name and
+    pooled under `"all"`. Only the frames from each video's `first` to its `last` count."""
+    measures = [measure_tracks(*pair) for pair in zip(videos, results, strict=True)]
+    return pool_measures([video.name for video in videos], measures)
+
+
+def measure_trackers(trackers: Mapping[str, Track], video: Video) -> dict[str, Measures]:
+    """`measure_tracks` for each named function from detections and a frame rate to tracks."""
+    import_trackeval()
+    if (detections := video.detections) is None:
+        raise InputError(f"{video.name} has no detections to track: det/det.txt is missing")
     return {
-        name: score_tracks(
-            videos, [track(*one) for one in with_progress(inputs, name if progress else None)]
-        )
+        name: measure_tracks(video, track(detections, video.fps))
         for name, track in trackers.items()
     }
+
+
+def evaluate_trackers(
+    trackers: Mapping[str, Track], videos: Sequence[Video]
+) -> dict[str, dict[str, dict[str, float]]]:
+    """`score_tracks` for each of the `trackers`."""
+    found, names = [measure_trackers(trackers, video) for video in videos], [v.name for v in videos]
+    return {name: pool_measures(names, [one[name] for one in found]) for name in trackers}

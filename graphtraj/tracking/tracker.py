@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from graphtraj.runtime.devices import Device, as_device
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.model_files import load_model, restore, save_model
 from graphtraj.tracking.flat.linking import track_flat
@@ -32,6 +33,10 @@ _SUSPICIOUS_SHARE = 0.1  # of the boxes, in tracks
 _LONGEST_GAP = 60.0  # seconds
 
 RoundingName = Literal["exact", "greedy"]
+
+
+def weights_path(model: str | Path | None) -> Path:
+    return SHIPPED["hierarchy"] if model is None else SHIPPED.get(str(model), Path(model))
 
 
 def _network(stored: dict[str, Any]) -> HierarchyNet | LinkNetwork:
@@ -64,11 +69,11 @@ class Tracker:
         self._stream: Stream | None = None
 
     @classmethod
-    def load(cls, path: str | Path | None = None) -> Self:
+    def load(cls, path: str | Path | None = None, device: Device = "cpu") -> Self:
         """The shipped tracker, the shipped flat one for `"mpntrack"`, or that of a model file."""
-        path = SHIPPED["hierarchy"] if path is None else SHIPPED.get(str(path), Path(path))
+        path = weights_path(path)
         stored, weights = load_model(path, TASK)
-        return cls(restore(path, lambda: _network(stored), weights))
+        return cls(restore(path, lambda: _network(stored), weights).to(as_device(device)))
 
     def save(self, path: str | Path) -> None:
         settings = self.network.settings

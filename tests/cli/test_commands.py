@@ -58,6 +58,16 @@ def test_a_file_a_sequence_and_a_folder_give_what_python_does(run, tmp_path, tra
     np.testing.assert_allclose(found.boxes, expected.boxes)
 
 
+def test_finished_outputs_can_be_skipped(run, sequences):
+    run("track data -o out")
+    kept, lost = Path("out/north door.txt"), Path("out/[red]yard.txt")
+    whole = lost.read_text()
+    kept.write_text("mine")
+    lost.unlink()
+    run("track data -o out --skip-finished", warning="north door: finished already")
+    assert (kept.read_text(), lost.read_text()) == ("mine", whole)
+
+
 def test_no_rows_give_an_empty_file(run):
     Path("empty.txt").touch()
     run("track empty.txt -o out.txt")

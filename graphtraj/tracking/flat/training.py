@@ -12,6 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from torch_geometric.data import Batch
 from torch_geometric.loader import DataLoader
 
+from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.training import FreshEachEpoch, fit, rate_factor
 from graphtraj.tracking.flat.datasets import TrackingWindows
@@ -82,7 +83,9 @@ class _Training(lightning.LightningModule):
         self.windows, self.held_out = windows, held_out
 
     def train_dataloader(self) -> DataLoader:
-        fresh = FreshEachEpoch(self.recipe.windows_per_epoch)
+        fresh = FreshEachEpoch(
+            self.recipe.windows_per_epoch, self.global_rank, self.trainer.world_size
+        )
         return DataLoader(self.windows, self.recipe.batch_size, sampler=fresh)
 
     def val_dataloader(self) -> Any:
@@ -102,7 +105,7 @@ class _Training(lightning.LightningModule):
         logits = self.network(graphs)
         self._loss("validation_loss", graphs, logits.unsqueeze(0))
         source, target = graphs.edge_index
-        forward, probability = graphs.frame[source] < graphs.frame[target], logits.sigmoid()
+        forward, probability = graphs.frame[source] < graphs.frame[target], logits.float().sigmoid()
         links = source[forward], target[forward], (probability[forward] + probability[~forward]) / 2
         rate = constraint_satisfaction(*(column.cpu().numpy() for column in links))
         self.log("constraint_satisfaction", rate, batch_size=graphs.num_graphs)
@@ -135,6 +138,7 @@ def train_mpntrack(
     checkpoint: Path | None = None,
     resume: bool = False,
     progress: bool = False,
+    hardware: Hardware | None = None,
 ) -> Tracker:
     """Train from scratch, with embeddings if the detections have them.
 
@@ -145,6 +149,7 @@ def train_mpntrack(
         checkpoint: A file that holds the run's state after each epoch.
         resume: Whether to go on from that file, if it exists.
         progress: Whether to show a bar, and the losses of each epoch.
+        hardware: What to train on. The result is on the CPU.
     """
     recipe = recipe or Recipe()
     settings = replace(settings or Settings(), embedding_width=_embedding_width(videos))
@@ -154,7 +159,7 @@ def train_mpntrack(
     training += [varied_crowd(recipe.seed + number, 3) for number in range(recipe.simulated)]
 
     max_edges = recipe.edge_budget // recipe.batch_size
-    count = recipe.epochs * recipe.windows_per_epoch
+    count = recipe.epochs * recipe.windows_per_epoch * (hardware or Hardware()).processes
     windows = TrackingWindows(training, settings, count, True, max_edges, recipe.seed)
     held_out = []
     if validation:
@@ -164,5 +169,5 @@ def train_mpntrack(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         module = _Training(LinkNetwork(settings), recipe, windows, held_out)
-        fit(module, TASK, run, recipe.epochs, checkpoint, resume, progress)
+        fit(module, TASK, run, recipe.epochs, checkpoint, resume, progress, hardware)
     return Tracker(module.network)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from graphtraj.runtime.devices import device_of
 from graphtraj.runtime.progress import with_progress
 from graphtraj.tracking.flat.network import LinkNetwork
 from graphtraj.tracking.flat.nodes import as_nodes, node_features, score_features
@@ -58,8 +59,9 @@ def likely_links(
     for number in with_progress(range(len(windows)), progress):
         rows = windows[number]
         graph = build(as_nodes(detections[rows], features[rows], fps))
-        probability = network(graph).sigmoid().view(2, -1).mean(0).numpy()
-        earlier, later = graph.edge_index[:, : len(probability)].numpy() + rows.start
+        earlier, later = graph.edge_index[:, : graph.num_edges // 2].numpy() + rows.start
+        logits = network(graph.to(device_of(network)))
+        probability = logits.sigmoid().view(2, -1).mean(0).cpu().numpy()
         keys, slot = np.unique(np.concatenate([keys, earlier * nodes + later]), return_inverse=True)
         totals = np.bincount(slot, np.concatenate([totals, probability]))
         counts = np.bincount(slot, np.concatenate([counts, np.ones(len(probability))]))

@@ -102,8 +102,8 @@ class HierarchyLoop(NumberedSteps):
     def learn(self, step: int, progress: float) -> dict[str, Tensor]:
         # An untrained network makes no link, and the upper levels would see only single boxes.
         guidance = 5 * max(1 - step / _GUIDED_STEPS, 0)
-        rng = np.random.default_rng([self.recipe.seed, step, 1])
-        losses = self._losses(self.batches[step], rng, guidance)
+        rng = np.random.default_rng([self.recipe.seed, self.own(step), 1])
+        losses = self._losses(self.batches[self.own(step)], rng, guidance)
         loss = torch.stack(list(losses.values())).sum()
         self.descend(loss, self.network, *self.all_optimizers())
         return {"training_loss": loss} | losses

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from graphtraj.models import TrackletNet
+from graphtraj.runtime.devices import device_of
 from graphtraj.tracking.hierarchy.features import LINK_FEATURES, NODE_FEATURES
 from graphtraj.tracking.hierarchy.graphs import Graph, Level
 from graphtraj.tracking.hierarchy.smoothing import Smoother
@@ -50,7 +51,10 @@ class HierarchyNet(torch.nn.Module):
         self.smoother = Smoother(hidden_channels)
 
     def forward(self, graph: Graph, level: int) -> tuple[Tensor, Tensor]:
-        """The logits of the links and of the nodes."""
+        """The logits of the links and of the nodes, on the CPU, where linking is done."""
+        inputs = [tensor.to(device_of(self)) for tensor in graph]
         if level < 2:
-            return (self.sieve, self.first)[level](*graph)
-        return self.rest(*graph, level - 2)
+            of_links, of_nodes = (self.sieve, self.first)[level](*inputs)
+        else:
+            of_links, of_nodes = self.rest(*inputs, level - 2)
+        return of_links.float().cpu(), of_nodes.float().cpu()

@@ -122,6 +122,6 @@ class Smoother(torch.nn.Module):
         self.head = WideLinear(hidden_channels, _PULLS)
 
     def forward(self, pulls: Tensor, features: Tensor) -> Tensor:
-        weights = self.head(self.mlp(features)).clamp(-1, 1.5)
+        weights = self.head(self.mlp(features.to(self.head.weight))).to(pulls).clamp(-1, 1.5)
         moves = (weights * pulls).unflatten(1, (len(SPANS), _CHANNELS)).sum(1)
         return torch.cat([moves[:, :2] + moves[:, 4:], moves[:, 2:4].clamp(min=-0.5)], dim=1)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.settings import build, check_numbers
 from graphtraj.runtime.training import fit
 from graphtraj.tracking.hierarchy.datasets import ClipBatches
@@ -61,6 +62,7 @@ def train_tracker(
     resume: bool = False,
     progress: bool = False,
     options: Mapping[str, Any] | None = None,
+    hardware: Hardware | None = None,
 ) -> Tracker:
     """Train from scratch, on boxes alone. The result still uses any embeddings that it is given.
 
@@ -71,6 +73,7 @@ def train_tracker(
         resume: Whether to go on from that file, if it exists.
         progress: Whether to show a bar, and the losses of each epoch.
         options: Arguments of `HierarchyNet`.
+        hardware: What to train on. The result is on the CPU.
     """
     recipe = recipe or Recipe()
     with torch.random.fork_rng(devices=[]):
@@ -87,5 +90,5 @@ def train_tracker(
             held_out = [plain[n] for n in range(min(_VALIDATION_BATCHES, recipe.steps_per_epoch))]
         run = asdict(recipe) | network.settings | {"method": "hierarchy", "data": digest(videos)}
         loop = HierarchyLoop(network, recipe, batches, held_out)
-        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress)
+        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress, hardware)
     return Tracker(network)
