@@ -75,7 +75,7 @@ class PlainSocialGAN:
         logits = model.classifier(
             pool(model.pool, self._encode(model.encoder, path), path[:, 0], self.sizes)
         )
-        label = 0.3 * torch.rand(())
+        label = 0.3 * torch.rand((), device=logits.device)
         return binary_cross_entropy_with_logits(
             logits, (1 - label if is_real else label).expand_as(logits)
         )

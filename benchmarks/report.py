@@ -77,6 +77,8 @@ def compare(
     a case that memory limits."""
     device = torch.get_default_device().type
     torch.set_default_device(None)  # which adds to the cost of every call
+    for run in runs.values() if device == "cuda" else []:
+        run()  # which may compile
     seconds = time_interleaved(runs, OURS, rounds)
     peer = min((name for name in runs if name != OURS), key=lambda name: seconds[name].median)
     ours = seconds[OURS].median

@@ -78,8 +78,6 @@ def run_case(
     contenders |= report.with_compiled(of_pyg, contenders[of_pyg])
     _check(contenders, src, grad)
     runs = {name: partial(_step, op, src, grad) for name, op in contenders.items()}
-    for run in runs.values() if report.on_gpu() else []:
-        run()  # compiles the backward pass
     least_bytes = (src.nbytes + index_bytes + out.nbytes) * (2 if src.requires_grad else 1)
     return report.compare(case, runs, rounds, least_bytes / bandwidth)
 

@@ -69,7 +69,14 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(autouse=True)
-def _place(request):
+def _place(request, monkeypatch):
     device, backend = getattr(request, "param", ("cpu", "auto"))
+    if device == "cuda":
+        if request.node.get_closest_marker("cpu_only"):
+            pytest.skip("of the CPU's kernels alone")
+        # Tests ask for float32's digits, and some for the same bits twice.
+        monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+        torch.use_deterministic_algorithms(backend == "auto", warn_only=True)
+        request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
     with torch.device(device) if device != "cpu" else nullcontext(), ops.backend(backend):
         yield

@@ -66,13 +66,13 @@ def nowcast(
     files = find_frames(inputs, hints)
     jobs = [(Path(out), files)]
     if into_folder:
-        groups = group_frames(files)
-        # Sequences may have one name in several folders.
-        root = os.path.commonpath([name.absolute().parent for name in groups])
-        jobs = [
-            (Path(out, f"{name.absolute().relative_to(root)}.nc"), group)
-            for name, group in groups.items()
-        ]
+        names: dict[str, Path] = {}
+        jobs = []
+        for source, group in group_frames(files).items():
+            name = source.resolve().name if source.is_dir() else source.stem
+            if names.setdefault(name, source) != source:
+                raise InputError(f"{names[name]} and {source} would both give {name}.nc")
+            jobs.append((Path(out, f"{name}.nc"), group))
     for target, _ in jobs:
         for path in [target, target.with_suffix(".gif")][: 1 + animation]:
             check_output(path, [*files, model])

@@ -119,7 +119,9 @@ def track(
 
     tracker = Tracker.load(model, device)
     for name, path, rate, target in own_share(jobs):
-        if skip_finished and is_finished(target, [path, model, embeddings, *labels]):
+        if skip_finished and is_finished(
+            target, [path, path.parent.parent / "seqinfo.ini", model, embeddings, *labels]
+        ):
             print(f"{name}: finished already, in {target}", file=sys.stderr)
             continue
         detections = read_detections(path, box_format, embeddings, image_size)

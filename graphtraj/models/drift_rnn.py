@@ -75,7 +75,9 @@ class DriftRNN(Module):
         return self.render(plan, rows, columns).relu().square()
 
     def plan(self, rain: Tensor, horizon: int, step_minutes: Tensor, pixel_km: Tensor) -> Plan:
-        seen = observe(rain)
+        # Motion rests on small differences of large sums, which half precision loses.
+        with torch.autocast(rain.device.type, enabled=False):
+            seen = observe(rain)
         paths = trajectories(torch.cat(seen.motion), horizon).unflatten(0, (len(seen.motion), -1))
         ahead = [shifted(seen.features[:, -1], path / CELL, "zeros") for path in paths[0].unbind(1)]
         conditions = _conditions(seen, step_minutes, pixel_km)

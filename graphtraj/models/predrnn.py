@@ -23,6 +23,7 @@ from graphtraj.nn import (
     STLSTMCell,
 )
 from graphtraj.nn.recurrent_stack import State
+from graphtraj.ops import backends
 
 # Each kind of cell, and the flow that it was published with.
 _CELLS: dict[str, tuple[Any, str]] = {
@@ -215,7 +216,9 @@ class PredRNN(Module):
 
     def _run(self, *arguments: Any) -> tuple[Tensor, State, list[Tensor]]:
         if self.checkpointing and torch.is_grad_enabled():
-            return checkpoint(self._step, *arguments, use_reentrant=False)
+            # On a GPU the step is repeated in another thread, which has its own backend.
+            step = backends.backend(backends.choice.name)(self._step)
+            return checkpoint(step, *arguments, use_reentrant=False)
         return self._step(*arguments)
 
     def _step(

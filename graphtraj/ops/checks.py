@@ -1,6 +1,7 @@
 """How every backend reads its arguments, and the errors that it raises for bad ones."""
 
 import operator
+import threading
 from collections.abc import Sequence
 
 import torch
@@ -64,9 +65,16 @@ def is_capturing(tensor: Tensor) -> bool:
     return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
 
 
+class _Waiting(threading.local):
+    is_allowed = True
+
+
+waiting = _Waiting()
+
+
 def fails(is_bad: Tensor, problem: str) -> bool:
-    """Whether any of `is_bad` holds. A CUDA graph asserts on the device that none does."""
-    if is_capturing(is_bad):
+    """Whether any of `is_bad` holds. Where nothing may wait, a GPU asserts that none does."""
+    if is_bad.is_cuda and (is_capturing(is_bad) or not waiting.is_allowed):
         torch._assert_async(~is_bad.any(), problem)
         return False
     return not is_bad.is_meta and bool(is_bad.any())

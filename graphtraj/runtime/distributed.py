@@ -1,6 +1,7 @@
 """Tells Lightning of the hardware, and keeps the replicas of a network equal."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor, distributed
 
 from graphtraj.runtime.devices import Hardware, as_device
 from graphtraj.runtime.ranks import ranks
+
+_PATIENCE = timedelta(hours=6)  # each process prepares the data before it joins
 
 
 class _Strategy(DDPStrategy):
@@ -32,14 +35,16 @@ def trainer_arguments(hardware: Hardware) -> dict[str, Any]:
         cluster = environments.TorchElasticEnvironment()
     elif launcher == "srun":
         cluster = environments.SLURMEnvironment(auto_requeue=False)
-    is_one_gpu = device.index is not None and hardware.processes == 1
+    is_one_gpu = device.index is not None and devices == 1
     return {
         "accelerator": device.type,
         "devices": [device.index] if is_one_gpu and device.type == "cuda" else devices,
         "num_nodes": nodes,
         "precision": "bf16-mixed" if hardware.precision == "bf16" else "32-true",
         "plugins": cluster,
-        "strategy": _Strategy(find_unused_parameters=True) if hardware.processes > 1 else "auto",
+        "strategy": _Strategy(find_unused_parameters=True, timeout=_PATIENCE)
+        if hardware.processes > 1
+        else "auto",
         "use_distributed_sampler": False,
     }
 

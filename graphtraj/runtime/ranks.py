@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -14,6 +15,7 @@ from graphtraj.runtime.progress import with_progress
 
 Item = TypeVar("Item")
 
+_JOINING = timedelta(minutes=20)
 _PATIENCE = timedelta(days=2)  # for the slowest process
 
 
@@ -43,8 +45,16 @@ def ranks() -> Ranks:
 
 
 def own_share(items: Sequence[Item]) -> Sequence[Item]:
-    """Those of `items` that are this process's to do."""
-    return items[ranks().rank :: ranks().size]
+    """Those of `items` that are this process's to do. A single one is everyone's: the processes
+    may each have been given their own."""
+    rank, size, *_ = ranks()
+    if size == 1 or len(items) == 1:
+        return items
+    share = items[rank::size]
+    print(
+        f"Process {rank + 1} of {size} takes {len(share)} of {len(items)} inputs", file=sys.stderr
+    )
+    return share
 
 
 def is_finished(out: Path, inputs: Iterable[Path | None]) -> bool:
@@ -63,23 +73,25 @@ class Job(NamedTuple):
 def _result(name: str, job: Job, keep: Path | None, settings: Any) -> Any:
     if keep is None:
         return job.compute()
-    files = [path and str(path.resolve()) for path in job.inputs]
+    found = [(path.resolve(), path.stat()) for path in job.inputs if path and path.exists()]
+    files = [(str(path), state.st_size, state.st_mtime_ns) for path, state in found]
     digest = hashlib.sha256(repr((name, files, settings)).encode()).hexdigest()
-    if not is_finished(stored := keep / f"{digest[:24]}.json", job.inputs):
+    if not (stored := keep / f"{digest[:24]}.json").is_file():
         text = json.dumps(job.compute())
         with atomic_path(stored) as scratch:
             scratch.write_text(text, encoding="utf-8")
     return json.loads(stored.read_bytes())
 
 
-def _join_others() -> None:
+def _join_others() -> Any:
     from lightning.pytorch.plugins.environments import SLURMEnvironment
     from torch import distributed
 
     if ranks().launcher == "srun":
         cluster = SLURMEnvironment(auto_requeue=False)
         os.environ.update(MASTER_ADDR=cluster.main_address, MASTER_PORT=str(cluster.main_port))
-    distributed.init_process_group("gloo", None, _PATIENCE, ranks().size, ranks().rank)
+    distributed.init_process_group("gloo", None, _JOINING, ranks().size, ranks().rank)
+    return distributed.new_group(timeout=_PATIENCE)
 
 
 def shared_results(
@@ -104,7 +116,7 @@ def shared_results(
         }
     from torch import distributed
 
-    _join_others()
+    group = _join_others()
     found, problem = {}, None
     try:
         for name in own_share(list(jobs)):
@@ -112,7 +124,7 @@ def shared_results(
     except (InputError, OSError) as error:  # the others must not wait in vain
         problem = str(error)
     texts: list[Any] = [None] * ranks().size
-    distributed.all_gather_object(texts, json.dumps([found, problem]))
+    distributed.all_gather_object(texts, json.dumps([found, problem]), group)
     distributed.destroy_process_group()
     for part, problem in map(json.loads, texts):
         if problem is not None:

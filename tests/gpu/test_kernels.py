@@ -113,6 +113,18 @@ def test_a_bad_index_raises_also_after_a_good_call(bad):
     assert len(alive) == 5
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_senders_that_change_are_checked_again(mode, device):
+    with mode():
+        x, senders = torch.ones(3, 2), ops.Senders.in_scenes(torch.zeros(3).long())
+        ops.grid_sum(x, x, senders)
+        if device == "cuda" and mode is torch.inference_mode:
+            pytest.skip("a failed assertion on the device would end the process")
+        senders.order[1] = 7
+        with pytest.raises(IndexError, match="is 7"):
+            ops.grid_sum(x, x, senders)
+
+
 def test_a_changed_index_is_sorted_again():
     src, index = torch.arange(4.0).requires_grad_(), torch.tensor([1, 0, 1, 0])
     first = ops.scatter(src, index)

@@ -15,6 +15,11 @@ BATCH = torch.tensor([7, 0, 7, 7, 3, 0, 7, 7, 0])  # unsorted, with gaps and a l
 N = len(BATCH)
 
 
+@pytest.fixture(autouse=True)
+def _batch_on_the_tests_device(_place, monkeypatch):
+    monkeypatch.setitem(globals(), "BATCH", BATCH.to(torch.get_default_device()))
+
+
 def mates(i):
     return [j for j in range(N) if BATCH[j] == BATCH[i]]
 

@@ -50,6 +50,7 @@ def test_winograd_equals_the_sum_over_offsets(winograd, shape, size):
         assert (ours - exact).norm() <= 5e-5 * exact.norm()
 
 
+@pytest.mark.cpu_only
 def test_a_wide_layer_takes_the_kernels_and_repeats_on_any_number_of_threads(monkeypatch):
     terms = conv_terms(2, 40, 37, 32, 70, 5, torch.float32)
     terms[0] = terms[0].transpose(1, 2)
@@ -97,6 +98,7 @@ def warp_terms(depth=3):
 
 
 @pytest.mark.parametrize("depth", [1, 8, 70])
+@pytest.mark.cpu_only
 def test_warp_mix_equals_scipy(depth):
     images, cells, rows, columns = terms = warp_terms(depth)
     y, x = torch.meshgrid(rows, columns, indexing="ij")

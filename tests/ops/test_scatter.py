@@ -221,6 +221,7 @@ class TestEveryBackend:
         ({"ptr": torch.tensor([0, 4]), "dim_size": 3}, r"ptr must have shape \[3 \+ 1\]"),
     ],
 )
+@pytest.mark.cpu_only
 def test_wrong_arguments_are_named(arguments, message):
     with pytest.raises((ValueError, TypeError, IndexError), match=message):
         ops.scatter(**{"src": torch.ones(4, 2), "index": torch.zeros(4).long()} | arguments)

@@ -29,9 +29,9 @@ def forecaster(name, **run):
     return train_forecaster([simulate_walkers(people=12, steps=120)], name, recipe, **run)
 
 
-def nowcaster(**run):
-    recipe = replace(recipe_for("convlstm"), batch_size=1, crop=32, **SHORT)
-    return train_nowcaster([simulate_rain(12, 64)], "convlstm", recipe, **run)
+def nowcaster(name, **run):
+    recipe = replace(recipe_for(name), batch_size=1, crop=32, **SHORT)
+    return train_nowcaster([simulate_rain(12, 64)], name, recipe, **run)
 
 
 def tracker(**run):
@@ -46,7 +46,7 @@ def mpntrack(**run):
 TRAINERS = {
     "default": lambda **run: forecaster("default", **run),
     "social-gan": lambda **run: forecaster("social-gan", **run),
-    "nowcaster": nowcaster,
+    "convlstm": lambda **run: nowcaster("convlstm", **run),
     "tracker": tracker,
     "mpntrack": mpntrack,
 }

@@ -7,6 +7,7 @@ import torch
 
 from graphtraj import Forecaster, Nowcaster, Tracker
 from graphtraj.nowcasting import simulate_rain
+from graphtraj.nowcasting.networks import render
 from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.ranks import Job, shared_results
@@ -51,6 +52,18 @@ def test_training_in_bfloat16(name, device):
     assert 0 < (mixed - exact).norm() < 0.2 * exact.norm()
 
 
+def test_a_straight_front_has_a_motion_in_bfloat16(nowcaster):
+    place = torch.arange(96.0)
+    rain = torch.stack(
+        [20 * (place[:, None] + place - 60 - 3 * t).div(4).sigmoid() for t in range(6)]
+    )
+    given, pixels = (rain[None], 3, *torch.tensor([[5.0], [1.0]])), place[::4]
+    exact = render(nowcaster.network.plan(*given), pixels, pixels)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = render(nowcaster.network.plan(*given), pixels, pixels)
+    assert (mixed - exact).norm() < 0.05 * exact.norm()
+
+
 @needs_gpu
 def test_pipelines_give_the_same_on_a_gpu():
     boxes, frame, _ = walkers(range(50))
@@ -78,5 +91,5 @@ def test_kept_results_are_reused_until_an_input_or_a_setting_changes(tmp_path):
         return shared_results({"one": job}, tmp_path / "kept", setting)["one"]
 
     assert [results("a"), results("a"), results("b"), results("a")] == [1, 1, 2, 1]
-    os.utime(source, (2**32, 2**32))
+    os.utime(source, (5, 5))
     assert results("a") == 3

@@ -59,7 +59,7 @@ def gpu_edge_mlp(
     check_edges(graph[0], len(terms[0]), targets)
     if reduction:
         edge_index, ptr, order = graph
-        check_once(ptr, id(order), lambda: check_incoming(ptr, order))
+        check_once([ptr, order], None, lambda: check_incoming(ptr, order))
         return reduce_to_receivers(terms, edge_index[0], order, [ptr[:-1], ptr[1:]], reduction)
     out, nothing = _allocate(terms, graph, targets, reduction)
     _over_edges(terms, graph[0], None, out)

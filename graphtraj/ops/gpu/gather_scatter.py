@@ -55,7 +55,7 @@ def check_edges(edge_index: Tensor, senders: int, receivers: int) -> None:
         check_index(edge_index[0], senders, "edge_index[0]")
         check_index(edge_index[1], receivers, "edge_index[1]")
 
-    check_once(edge_index, (senders, receivers), check)
+    check_once([edge_index], (senders, receivers), check)
 
 
 def both_ends(terms: list[Tensor], graph: list[Tensor], size: int, *_: str) -> list[Grouping]:

@@ -4,7 +4,7 @@ A check that raises must wait for the device. So each tensor is checked once, an
 is captured, by an assertion on the device.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -13,18 +13,28 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from graphtraj.ops.checks import check_index, is_capturing
+from graphtraj.ops.checks import check_index, is_capturing, waiting
 
 _passed = WeakIdKeyDictionary()
 
 
-def check_once(tensor: Tensor, sizes: Any, check: Callable[[], None]) -> None:
-    """Call `check`, unless `tensor` has passed it with these `sizes`, and is unchanged."""
-    state = None if tensor.is_inference() else tensor._version, sizes
-    if state not in _passed.get(tensor, ()):
+def check_once(tensors: Sequence[Tensor], sizes: Any, check: Callable[[], None]) -> None:
+    """Call `check`, unless `tensors` have passed it with these `sizes`, and are unchanged.
+
+    Inference mode does not tell of changes, so there the check is repeated, without waiting.
+    """
+    first, is_tracked = tensors[0], not any(tensor.is_inference() for tensor in tensors)
+    state = [(id(tensor), is_tracked and tensor._version) for tensor in tensors], sizes
+    has_passed = state in _passed.get(first, ())
+    if has_passed and is_tracked and not is_capturing(first):
+        return
+    waiting.is_allowed = not has_passed
+    try:
         check()
-        if not is_capturing(tensor):
-            _passed[tensor] = (state, *_passed.get(tensor, ())[:7])
+    finally:
+        waiting.is_allowed = True
+    if not (has_passed or is_capturing(first)):
+        _passed[first] = (state, *_passed.get(first, ())[:7])
 
 
 class Grouping:

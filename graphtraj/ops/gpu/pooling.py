@@ -70,7 +70,7 @@ def _sum_over_wins(
 
 def check_graph(graph: list[Tensor], nodes: int) -> None:
     """`graph` is the fields of `Senders`."""
-    check_once(graph[2], (nodes, *map(id, graph)), lambda: check_senders(Senders(*graph), nodes))
+    check_once(graph, nodes, lambda: check_senders(Senders(*graph), nodes))
 
 
 def _allocate(terms: list[Tensor], graph: list[Tensor]) -> list[Tensor]:

@@ -66,7 +66,7 @@ def _allocate(src: Tensor, _: Tensor, size: int, reduce: str, __: bool) -> list[
 def gpu_reduce(src: Tensor, index: Tensor, size: int, reduce: str, is_ptr: bool) -> list[Tensor]:
     """The result, and a mean's group sizes or an extreme's winners."""
     if is_ptr:
-        check_once(index, ("ptr", len(src)), lambda: check_ptr(index, len(src)))
+        check_once([index], ("ptr", len(src)), lambda: check_ptr(index, len(src)))
         ptr, order = index, None
     else:
         (groups := grouping(index, size)).check("index")
