@@ -5,6 +5,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from graphtraj.models import MPNTrack
+from graphtraj.runtime.devices import device_of
 from graphtraj.tracking.flat.nodes import NODE_FEATURES
 from graphtraj.tracking.flat.settings import Settings
 
@@ -39,6 +40,7 @@ class LinkNetwork(torch.nn.Module):
 
     def forward(self, graph: Data, all_steps: bool = False) -> Tensor:
         """Logits, [E], or [S, E] with `all_steps`."""
+        graph = graph.to(device_of(self))
         features = graph.edge_attr
         velocity = features[:, 1:3] / features[:, :1]
         overlap = _overlap_features(graph.edge_index, graph.boxes)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from graphtraj.runtime.devices import device_of
 from graphtraj.runtime.progress import with_progress
 from graphtraj.tracking.flat.network import LinkNetwork
 from graphtraj.tracking.flat.nodes import as_nodes, node_features, score_features
@@ -60,7 +59,7 @@ def likely_links(
         rows = windows[number]
         graph = build(as_nodes(detections[rows], features[rows], fps))
         earlier, later = graph.edge_index[:, : graph.num_edges // 2].numpy() + rows.start
-        logits = network(graph.to(device_of(network)))
+        logits = network(graph)
         probability = logits.sigmoid().view(2, -1).mean(0).cpu().numpy()
         keys, slot = np.unique(np.concatenate([keys, earlier * nodes + later]), return_inverse=True)
         totals = np.bincount(slot, np.concatenate([totals, probability]))
