@@ -141,7 +141,9 @@ def test_ranks_share_radar_sequences(tmp_path, monkeypatch, capsys):
     assert ["north.nc" in printed[0], "south.nc" in printed[1]] == [True, True]
     assert sorted(file.name for file in Path("out").iterdir()) == ["north.nc", "south.nc"]
     line = "evaluate nowcast radar/north radar/south --horizon 2 --json"
-    assert json.loads(srun(f"graphtraj.cli {line}")[0]) == json.loads(alone(line, capsys))
+    notice, scores = srun(f"graphtraj.cli {line}")[0].split("\n", 1)
+    assert notice == "Process 1 of 2 takes 1 of 2 inputs"
+    assert json.loads(scores) == json.loads(alone(line, capsys))
 
 
 def test_a_batch_script_is_one_process(monkeypatch):
