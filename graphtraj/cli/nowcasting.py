@@ -1,7 +1,6 @@
 """`graphtraj nowcast`, `graphtraj train nowcast` and `graphtraj evaluate nowcast`."""
 
 import json
-import os
 import sys
 import warnings
 from functools import partial
@@ -18,6 +17,7 @@ from graphtraj.cli.options import (
     ModelOut,
     Resume,
     SkipFinished,
+    names_folder,
     recipe_and_options,
 )
 from graphtraj.cli.output import print_nowcast_scores
@@ -60,7 +60,7 @@ def nowcast(
     from graphtraj.nowcasting.formats.detection import holds_other_data
     from graphtraj.nowcasting.io import as_radar, find_frames, group_frames
 
-    into_folder = out.endswith(("/", os.sep)) or Path(out).is_dir()
+    into_folder = names_folder(out)
     if not into_folder and Path(out).suffix.lower() not in (".nc", ".nc4"):
         raise InputError(f"{out}: a nowcast is a NetCDF file; end its name in .nc")
     files = find_frames(inputs, hints)
@@ -74,7 +74,7 @@ def nowcast(
                 raise InputError(f"{names[name]} and {source} would both give {name}.nc")
             jobs.append((Path(out, f"{name}.nc"), group))
     for target, _ in jobs:
-        for path in [target, target.with_suffix(".gif")][: 1 + animation]:
+        for path in _outputs(target, animation):
             check_output(path, [*files, model])
             if holds_other_data(path):
                 raise InputError(
@@ -82,11 +82,15 @@ def nowcast(
                 )
     nowcaster = Nowcaster.load(model, device)
     for target, group in own_share(jobs):
-        outputs = [target, target.with_suffix(".gif")][: 1 + animation]
+        outputs = _outputs(target, animation)
         if skip_finished and all(is_finished(path, [*group, model]) for path in outputs):
             print(f"{target} is finished already", file=sys.stderr)
         else:
             _nowcast_one(nowcaster, as_radar(group, hints), horizon, at, target, animation)
+
+
+def _outputs(target: Path, animation: bool) -> list[Path]:
+    return [target, target.with_suffix(".gif")] if animation else [target]
 
 
 def _nowcast_one(

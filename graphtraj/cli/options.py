@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import wraps
@@ -73,3 +74,8 @@ def recipe_and_options(
     options |= assignments(texts)
     changes = {f.name: options.pop(f.name) for f in fields(recipe) if f.name in options}
     return replace(recipe, **changes), options
+
+
+def names_folder(out: str) -> bool:
+    """Whether `--out`, as typed, is a folder: one that exists, or a name that ends in a slash."""
+    return out.endswith(("/", os.sep)) or Path(out).is_dir()

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from graphtraj.cli.options import Device
-from graphtraj.cli.tracking import BoxFormat, files_of
+from graphtraj.cli.tracking import BoxFormat
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import atomic_path, check_output
 
@@ -17,6 +17,12 @@ FirstFrame = Annotated[
     Option(help="The number of a video file's first frame. By default 1, or 0 if a box has that."),
 ]
 _VIDEO = "A video file, or a folder of numbered pictures."
+
+
+def _files_of(path: Path) -> list[Path]:
+    """What must not be overwritten of an input that may be a folder of labels or pictures."""
+    folders = [folder for folder in (path, path / "labels", path / "img1") if folder.is_dir()]
+    return [path, *(file for folder in folders for file in folder.iterdir())]
 
 
 def embed(
@@ -36,7 +42,7 @@ def embed(
     from graphtraj.tracking import read_detections
     from graphtraj.tracking.embedding import DEFAULT_MODEL, embed_detections
 
-    check_output(out, [*files_of(source), *files_of(video)])
+    check_output(out, [*_files_of(source), *_files_of(video)])
     detections = read_detections(source, box_format)
     embedding = embed_detections(
         detections, video, model or DEFAULT_MODEL, "Embedding", first_frame, device
@@ -56,7 +62,7 @@ def render(
     """Draw tracks over a video, or without one."""
     from graphtraj.tracking import read_tracks, render_tracks
 
-    check_output(out, [source, *([] if video is None else files_of(video))])
+    check_output(out, [source, *([] if video is None else _files_of(video))])
     render_tracks(out, read_tracks(source), video, fps, first_frame)
     print(f"Wrote {out}", file=sys.stderr)
 

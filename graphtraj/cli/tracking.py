@@ -1,7 +1,6 @@
 """`graphtraj track`, `graphtraj train track` and `graphtraj evaluate track`."""
 
 import json
-import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -17,6 +16,7 @@ from graphtraj.cli.options import (
     ModelOut,
     Resume,
     SkipFinished,
+    names_folder,
     recipe_and_options,
 )
 from graphtraj.cli.output import print_scores
@@ -44,12 +44,6 @@ BoxFormat = Annotated[
 Rounding = Annotated[Literal["exact", "greedy"], Option(help="How to settle competing links.")]
 MaxGap = Annotated[float, Option(help="Fill gaps of up to this many seconds.")]
 Smooth = Annotated[bool, Option(help="Correct each box from its neighbours in time.")]
-
-
-def files_of(path: Path) -> list[Path]:
-    """What must not be overwritten of an input that may be a folder of labels or pictures."""
-    folders = [folder for folder in (path, path / "labels", path / "img1") if folder.is_dir()]
-    return [path, *(file for folder in folders for file in folder.iterdir())]
 
 
 def track(
@@ -96,7 +90,8 @@ def track(
     )
     from graphtraj.tracking.formats import label_files
 
-    if source.is_dir() and not (label_files(source) and not holds_sequences(source)):
+    labels = label_files(source) if source.is_dir() and not holds_sequences(source) else []
+    if source.is_dir() and not labels:
         if embeddings is not None:
             raise InputError(
                 "--embeddings goes with one detection file; a sequence has det/det.npy"
@@ -108,9 +103,7 @@ def track(
         folders = [SequenceFolder(parent.parent)] if parent.name == "det" else []
         rate = folders[0].fps(fps) if folders else DEFAULT_FPS if fps is None else fps
         name = folders[0].name if folders else source.resolve().stem
-        into_folder = out.endswith(("/", os.sep)) or Path(out).is_dir()
-        jobs = [(name, source, rate, Path(out, f"{name}.txt") if into_folder else Path(out))]
-    labels = label_files(source) if source.is_dir() and not folders else []
+        jobs = [(name, source, rate, Path(out, f"{name}.txt") if names_folder(out) else Path(out))]
     inputs = [source, model, embeddings, *labels, *(f for folder in folders for f in folder.files)]
     for *_, target in jobs:
         check_output(target, inputs)
@@ -119,9 +112,8 @@ def track(
 
     tracker = Tracker.load(model, device)
     for name, path, rate, target in own_share(jobs):
-        if skip_finished and is_finished(
-            target, [path, path.parent.parent / "seqinfo.ini", model, embeddings, *labels]
-        ):
+        info = SequenceFolder(path.parent.parent).info
+        if skip_finished and is_finished(target, [path, info, model, embeddings, *labels]):
             print(f"{name}: finished already, in {target}", file=sys.stderr)
             continue
         detections = read_detections(path, box_format, embeddings, image_size)
@@ -230,7 +222,7 @@ def evaluate(
     from graphtraj.tracking import Tracker, read_tracks
     from graphtraj.tracking.baselines import available_baselines
     from graphtraj.tracking.folders import find_sequences
-    from graphtraj.tracking.metrics import COMBINED, measure_trackers, measure_tracks, pool_measures
+    from graphtraj.tracking.metrics import COMBINED, measure_trackers, measure_tracks, pool_trackers
     from graphtraj.tracking.replay import replay
     from graphtraj.tracking.tracker import weights_path
 
@@ -252,7 +244,9 @@ def evaluate(
         trackers = {}
 
     def measure(folder: Any, result: Path | None) -> dict[str, Any]:
-        video = folder.read(fps, box_format).halves()[1] if half else folder.read(fps, box_format)
+        video = folder.read(fps, box_format)
+        if half:
+            video = video.halves()[1]
         found = {} if result is None else {"results": measure_tracks(video, read_tracks(result))}
         return found | (measure_trackers(trackers, video) if trackers else {})
 
@@ -264,10 +258,7 @@ def evaluate(
     settings = half, list(trackers), fps, box_format, options, delay
     if (found := shared_results(jobs, keep, settings, "Scoring")) is None:
         return
-    scores = {
-        name: pool_measures(list(found), [measures[name] for measures in found.values()])
-        for name in next(iter(found.values()))
-    }
+    scores = pool_trackers(next(iter(found.values())), list(found), found.values())
     if as_json:
         print(json.dumps(scores, indent=2))
         return

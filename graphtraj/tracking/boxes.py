@@ -39,10 +39,15 @@ def in_pixels(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return boxes * np.tile(size, 2) if are_shares(boxes) else boxes
 
 
+def frame_bounds(frame: np.ndarray) -> np.ndarray:
+    """The first row of each frame and then the number of rows, for sorted frame numbers."""
+    return np.flatnonzero(np.diff(frame, prepend=frame[:1] - 1, append=frame[-1:] + 1))
+
+
 def frame_slices(frame: np.ndarray) -> Iterator[slice]:
     """The rows of each frame, for sorted frame numbers."""
-    bounds = [0, *(np.flatnonzero(np.diff(frame)) + 1).tolist(), len(frame)]
-    return map(slice, bounds[:-1], bounds[1:]) if len(frame) else iter(())
+    bounds = frame_bounds(frame).tolist()
+    return map(slice, bounds[:-1], bounds[1:])
 
 
 def best_pairs(overlap: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:

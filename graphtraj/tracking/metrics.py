@@ -3,7 +3,7 @@
 import contextlib
 import io
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -127,9 +127,16 @@ def measure_trackers(trackers: Mapping[str, Track], video: Video) -> dict[str, M
     }
 
 
+def pool_trackers(
+    trackers: Iterable[str], names: Sequence[str], found: Collection[Mapping[str, Measures]]
+) -> dict[str, dict[str, dict[str, float]]]:
+    """`pool_measures` for each tracker, from what `measure_trackers` found on the named videos."""
+    return {name: pool_measures(names, [one[name] for one in found]) for name in trackers}
+
+
 def evaluate_trackers(
     trackers: Mapping[str, Track], videos: Sequence[Video]
 ) -> dict[str, dict[str, dict[str, float]]]:
     """`score_tracks` for each of the `trackers`."""
-    found, names = [measure_trackers(trackers, video) for video in videos], [v.name for v in videos]
-    return {name: pool_measures(names, [one[name] for one in found]) for name in trackers}
+    found = [measure_trackers(trackers, video) for video in videos]
+    return pool_trackers(trackers, [video.name for video in videos], found)

@@ -147,7 +147,7 @@ class Tracker:
             tracks = fill_gaps(tracks, options.most_filled)
         else:
             tracks = track_whole(Window(self.network, options), detections, rows, progress)
-        if (share := np.count_nonzero(tracks.row >= 0) / len(rows)) < _SUSPICIOUS_SHARE:
+        if (share := np.count_nonzero(~tracks.filled) / len(rows)) < _SUSPICIOUS_SHARE:
             warnings.warn(
                 f"only {share:.0%} of the boxes joined a track. Check the frame rate ({fps:g}), "
                 "the order of the columns and the box format",

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphtraj.tracking.boxes import frame_slices, iou
+from graphtraj.tracking.clock import frame_spacing
 from graphtraj.tracking.flat.settings import Settings
 from graphtraj.tracking.records import Detections
 
@@ -26,8 +27,7 @@ def frame_step(detections: Detections, fps: float, settings: Settings) -> int:
     distinct = np.unique(detections.frame)
     if len(distinct) < 2:
         return 1
-    # The detector may have skipped frames already.
-    spacing = int(np.quantile(np.diff(distinct), 0.25, method="lower"))
+    spacing = frame_spacing(distinct)
     # Neither a short clip nor one of fast objects has frames to spare.
     if_short = int(distinct[-1] - distinct[0]) // settings.window
     start = detections.between(distinct[0], distinct[:_FRAMES_INSPECTED][-1])

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.tracking.boxes import frame_bounds
 from graphtraj.tracking.hierarchy.candidates import candidate_links
 from graphtraj.tracking.hierarchy.ends import fit_ends
 from graphtraj.tracking.hierarchy.features import link_features, node_features
-from graphtraj.tracking.hierarchy.sightings import frame_bounds
 from graphtraj.tracking.hierarchy.tracklets import Tracklets
 
 _ONE = int(np.float32(1).view(np.int32))

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from graphtraj.runtime.loops import NumberedSteps
+from graphtraj.tracking.boxes import frame_bounds
 from graphtraj.tracking.hierarchy.datasets import Batch
 from graphtraj.tracking.hierarchy.graphs import Graph
 from graphtraj.tracking.hierarchy.linking import MEMORY, YOUTH, Horizon, Judge, climb, still_alive
@@ -19,7 +20,6 @@ from graphtraj.tracking.hierarchy.losses import (
     smoothing_loss,
 )
 from graphtraj.tracking.hierarchy.network import LADDER, LIVE
-from graphtraj.tracking.hierarchy.sightings import frame_bounds
 from graphtraj.tracking.hierarchy.smoothing import describe
 from graphtraj.tracking.hierarchy.tracklets import Tracklets
 

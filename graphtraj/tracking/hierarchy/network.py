@@ -52,7 +52,8 @@ class HierarchyNet(torch.nn.Module):
 
     def forward(self, graph: Graph, level: int) -> tuple[Tensor, Tensor]:
         """The logits of the links and of the nodes, on the CPU, where linking is done."""
-        inputs = [tensor.to(device_of(self)) for tensor in graph]
+        device = device_of(self)
+        inputs = [tensor.to(device) for tensor in graph]
         if level < 2:
             of_links, of_nodes = (self.sieve, self.first)[level](*inputs)
         else:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.tracking.boxes import frame_bounds
 from graphtraj.tracking.hierarchy.camera import camera_shift
 from graphtraj.tracking.hierarchy.geometry import cover, overlap
 from graphtraj.tracking.hierarchy.scores import calibrate
@@ -131,11 +132,6 @@ def _mark_cover(boxes: Any, bounds: np.ndarray) -> None:
         for row in range(bounds[number], bounds[number + 1]):
             box = boxes[row]
             box.covered, box.hidden = cover(boxes, bounds[number], bounds[number + 1], row)
-
-
-def frame_bounds(frame: np.ndarray) -> np.ndarray:
-    """The first row of each frame and then the number of rows, for sorted frame numbers."""
-    return np.flatnonzero(np.diff(frame, prepend=frame[:1] - 1, append=frame[-1:] + 1))
 
 
 def as_sightings(detections: Detections, time: np.ndarray, step: np.ndarray | float) -> np.ndarray:
