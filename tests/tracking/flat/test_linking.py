@@ -3,9 +3,10 @@ import pytest
 import torch
 
 from graphtraj.runtime.errors import InputError
-from graphtraj.tracking import Tracker
+from graphtraj.tracking import Tracker, read_videos, simulate_crowd
 from graphtraj.tracking.flat.network import LinkNetwork
 from graphtraj.tracking.flat.settings import Settings
+from graphtraj.tracking.metrics import evaluate_trackers, score_tracks
 from tests.helpers import assert_tracks_are_the_people, walkers
 
 
@@ -51,3 +52,45 @@ def test_saving_and_loading(tmp_path):
     saved.save(tmp_path / "model")
     with pytest.raises(InputError, match="settings and weights disagree"):
         Tracker.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("first", [0, 372, -5, 10**12])
+@pytest.mark.parametrize("length", [2, 5, 151])
+def test_boxes_are_kept_exactly(tracker, first, length):
+    boxes, frame, _ = walkers(range(first, first + length))
+    tracks = tracker.track(boxes, frame)
+    np.testing.assert_array_equal(tracks.boxes, boxes[tracks.row])
+
+
+def test_gaps_are_filled_exactly(tracker):
+    boxes, frame, _ = walkers(range(100))
+    seen = (frame < 40) | (frame >= 52)
+    tracks = tracker.track(boxes[seen], frame[seen])
+    np.testing.assert_allclose(tracks.boxes[np.lexsort([tracks.boxes[:, 1], tracks.frame])], boxes)
+
+
+def test_only_the_order_of_scores_counts(tracker):
+    video = simulate_crowd(20, 150, seed=1)
+    rows = video.detections
+
+    def hota(score):
+        return score_tracks([video], [tracker.track(rows.boxes, rows.frame, score)])["all"]["HOTA"]
+
+    assert hota(100 * rows.score) == hota(np.log(rows.score / (1 - rows.score))) == hota(rows.score)
+
+
+def test_every_box_format_gives_the_same_boxes(tracker):
+    rows = simulate_crowd(10, 40).detections
+    expected = tracker.track(rows.boxes, rows.frame)
+    corners = np.hstack([rows.boxes[:, :2], rows.boxes[:, :2] + rows.boxes[:, 2:]])
+    centres = np.hstack([rows.boxes[:, :2] + rows.boxes[:, 2:] / 2, rows.boxes[:, 2:]])
+    for boxes, box_format in [(corners, "xyxy"), (centres, "cxcywh")]:
+        tracks = tracker.track(boxes, rows.frame, box_format=box_format)
+        np.testing.assert_allclose(tracks.boxes, expected.boxes)
+
+
+@pytest.mark.parametrize(("detector", "bytetrack"), [("FRCNN", 50.7), ("SDP", 55.0)])
+def test_better_than_bytetrack_on_mot17(tracker, real_data, detector, bytetrack):
+    videos = [video.halves()[1] for video in read_videos(real_data / "mot" / f"MOT17-{detector}")]
+    scores = evaluate_trackers({"ours": tracker.track_detections}, videos)
+    assert scores["ours"]["all"]["HOTA"] >= bytetrack
