@@ -102,7 +102,8 @@ def track(
         parent = source.absolute().parent
         folders = [SequenceFolder(parent.parent)] if parent.name == "det" else []
         rate = folders[0].fps(fps) if folders else DEFAULT_FPS if fps is None else fps
-        name = folders[0].name if folders else source.resolve().stem
+        named = source.resolve() if source.is_dir() else source  # "." has no name of its own
+        name = folders[0].name if folders else named.stem
         jobs = [(name, source, rate, Path(out, f"{name}.txt") if names_folder(out) else Path(out))]
     inputs = [source, model, embeddings, *labels, *(f for folder in folders for f in folder.files)]
     for *_, target in jobs:

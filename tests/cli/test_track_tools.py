@@ -59,3 +59,13 @@ def test_the_example_draws_tracks_and_futures(run, monkeypatch):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tracks_to_futures.py"))
     last = np.asarray(list(read_frames("out.mp4"))[-1][1])
     assert last[280:320, 480:].max() > 100 > last[:150].max()  # ahead of the first walker
+
+
+def test_the_output_is_named_after_a_link_not_its_target(run):
+    boxes, frame, person = walkers(range(1, 9))
+    np.savetxt(
+        "blob.txt", np.column_stack([frame, -1 + 0 * person, boxes, 1 + 0 * frame]), "%g", ","
+    )
+    Path("yard.txt").symlink_to("blob.txt")
+    run("track yard.txt -o out/")
+    assert [file.name for file in Path("out").iterdir()] == ["yard.txt"]
