@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test lint peers test-peers test-triton test-processes benchmarks
+.PHONY: install demo test lint peers test-peers test-triton test-processes test-manual docs benchmarks
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -27,7 +27,7 @@ demo: install
 	$(BIN)/graphtraj demo
 
 test: install
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not (peers or triton or processes)'
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not (peers or triton or processes or manual)'
 
 test-peers: peers
 	$(BIN)/python -m pytest -m peers
@@ -38,6 +38,12 @@ test-triton: .venv/triton-installed
 
 test-processes: install
 	$(BIN)/python -m pytest -m processes
+
+test-manual: install
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 -m manual
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 lint: install
 	$(BIN)/ruff check .
