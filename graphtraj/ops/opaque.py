@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, List, TypeVar, cast, get_args, get_origin  # noqa: UP035
 
 import torch
 from torch.compiler import is_compiling
@@ -17,6 +17,9 @@ def opaque(shapes: Callable[..., Any]) -> Callable[[Function], Function]:
     """
 
     def register(function: Function) -> Function:
+        for name, kind in function.__annotations__.items():
+            if get_origin(kind) is list:  # torch 2.6 reads only the older spelling
+                function.__annotations__[name] = List[get_args(kind)]  # type: ignore[misc]  # noqa: UP006
         op = torch.library.custom_op(f"graphtraj::{function.__name__}", function, mutates_args=())
         op.register_fake(shapes)
 

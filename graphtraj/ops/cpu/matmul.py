@@ -100,7 +100,7 @@ def _multiply_block(
                 builder.store(value, vector_at(out, row, number), align=1)
 
     return types.void(
-        vectors, types.int64, out, start, left, types.int64, right, types.int64, types.bool
+        vectors, types.int64, out, start, left, types.int64, right, types.int64, types.boolean
     ), emit
 
 
