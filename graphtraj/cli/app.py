@@ -1,5 +1,7 @@
 """Puts the commands together, and prints errors and warnings as plain lines."""
 
+import re
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -35,14 +37,32 @@ train.command("nowcast")(nowcasting.train)
 evaluate.command("nowcast")(nowcasting.evaluate)
 
 
+def _explain(error: Exception) -> str | None:
+    """One line for what a user can mend, or None for a fault of ours."""
+    if isinstance(error, (InputError, MissingExtraError)):
+        return str(error)
+    # torch reports its own failed allocations as RuntimeErrors.
+    if isinstance(error, MemoryError) or re.search("allocate memory|out of memory", str(error)):
+        return "there is not enough memory for this input. Split it, or use a larger machine"
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    return None
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit."""
+    # A polite kill unwinds as Ctrl-C does, which removes half-written files.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(
                 f"Warning: {message}", file=sys.stderr
             )
             app(arguments, prog_name="graphtraj")
-    except (InputError, MissingExtraError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except Exception as error:
+        if (line := _explain(error)) is None:
+            raise
+        print(f"Error: {line}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -11,6 +11,8 @@ from typer import Argument, Option
 
 from graphtraj.cli.options import (
     Assignments,
+    Columns,
+    Decimal,
     Device,
     Epochs,
     Keep,
@@ -45,11 +47,11 @@ def forecast(
     model: Model = None,
     fps: Fps = None,
     dt: Dt = None,
+    columns: Columns = None,
+    decimal: Decimal = None,
     at: Annotated[
-        float | None,
-        Option(
-            help="Forecast those present at this frame. By default, everyone from their last row."
-        ),
+        str | None,
+        Option(help="Forecast only those present at this frame or time, and read no later row."),
     ] = None,
     plot: Annotated[Path | None, Option(help="A picture to write, or a .gif animation.")] = None,
     seed: Annotated[int, Option(min=0, max=2**31, help="For models that draw noise.")] = 0,
@@ -66,7 +68,7 @@ def forecast(
         check_output(plot, [source, model])
         if plot.resolve() == out.resolve():
             raise InputError("--out and --plot name the same file")
-    recording = read_trajectories(source, fps, dt)
+    recording = read_trajectories(source, fps, dt, columns=columns, decimal=decimal)
     result = Forecaster.load(model, device).predict_table(recording, at, seed=seed)
     write_forecast(out, result)
     if plot is not None:
@@ -99,6 +101,8 @@ def train(
     settings: Assignments = None,
     fps: Fps = None,
     dt: Dt = None,
+    columns: Columns = None,
+    decimal: Decimal = None,
 ) -> None:
     """Train a forecaster: the default one, Social GAN, or a SocialCircle backbone."""
     from graphtraj.forecasting import ethucy
@@ -122,7 +126,9 @@ def train(
         circle=None if circle else False,
     )
 
-    recordings = [read_trajectories(file, fps, dt) for file in files]
+    recordings = [
+        read_trajectories(file, fps, dt, columns=columns, decimal=decimal) for file in files
+    ]
     starts = None
     if leave_out is not None:
         recordings, _ = ethucy.leave_out(recordings, leave_out)
@@ -148,6 +154,8 @@ def evaluate(
     ] = False,
     fps: Fps = None,
     dt: Dt = None,
+    columns: Columns = None,
+    decimal: Decimal = None,
     device: Device = "cpu",
     keep: Keep = None,
 ) -> None:
@@ -160,7 +168,9 @@ def evaluate(
 
     forecaster = Forecaster.load(model, device)
     files = [file for path in data for file in find_tables(path)]
-    recordings = [read_trajectories(file, fps, dt) for file in files]
+    recordings = [
+        read_trajectories(file, fps, dt, columns=columns, decimal=decimal) for file in files
+    ]
     splits: dict[str, Any] = {"all": ([], recordings)}
     if scene is not None or ethucy.is_complete(recordings):
         splits = {
@@ -181,7 +191,7 @@ def evaluate(
         )
         for name, (others, test) in splits.items()
     }
-    if (scores := shared_results(jobs, keep, (protocol, fps, dt))) is None:
+    if (scores := shared_results(jobs, keep, (protocol, fps, dt, columns, decimal))) is None:
         return
     if len(scores) > 1:
         scores["mean"] = mean_scores(scores)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -16,6 +16,13 @@ from graphtraj.runtime.errors import InputError
 Command = Callable[..., None]
 
 Device = Annotated[str, Option(help="cpu, cuda, or one like cuda:1.")]
+Columns = Annotated[
+    str | None,
+    Option(metavar="NAME,NAME,...", help="Names for the table's columns, in place of a header."),
+]
+Decimal = Annotated[
+    Literal[".", ","] | None, Option(help="The decimal mark, if the other separates thousands.")
+]
 SkipFinished = Annotated[
     bool, Option("--skip-finished", help="Leave outputs that are newer than their inputs.")
 ]

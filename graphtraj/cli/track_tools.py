@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from graphtraj.cli.options import Device
+from graphtraj.cli.options import Columns, Decimal, Device
 from graphtraj.cli.tracking import BoxFormat
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import atomic_path, check_output
@@ -33,6 +33,8 @@ def embed(
         str | None, Option(help="A convolutional network in timm. By default a ResNet-18.")
     ] = None,
     box_format: BoxFormat = None,
+    columns: Columns = None,
+    decimal: Decimal = None,
     first_frame: FirstFrame = None,
     device: Device = "cpu",
 ) -> None:
@@ -43,7 +45,7 @@ def embed(
     from graphtraj.tracking.embedding import DEFAULT_MODEL, embed_detections
 
     check_output(out, [*_files_of(source), *_files_of(video)])
-    detections = read_detections(source, box_format)
+    detections = read_detections(source, box_format, columns=columns, decimal=decimal)
     embedding = embed_detections(
         detections, video, model or DEFAULT_MODEL, "Embedding", first_frame, device
     )

@@ -10,6 +10,8 @@ from typer import Argument, Option
 
 from graphtraj.cli.options import (
     Assignments,
+    Columns,
+    Decimal,
     Device,
     Epochs,
     Keep,
@@ -33,7 +35,8 @@ Model = Annotated[
     ),
 ]
 Fps = Annotated[
-    float | None, Option(help="Frames a second. By default from seqinfo.ini, or else 30.")
+    float | None,
+    Option(help="Frames a second. By default from seqinfo.ini or timestamps, or else 30."),
 ]
 BoxFormat = Annotated[
     Literal["ltwh", "xyxy", "cxcywh"] | None,
@@ -64,6 +67,8 @@ def track(
     model: Model = None,
     fps: Fps = None,
     box_format: BoxFormat = None,
+    columns: Columns = None,
+    decimal: Decimal = None,
     embeddings: Annotated[
         Path | None, Option(help="A .npy file with a row for each detection.")
     ] = None,
@@ -101,7 +106,7 @@ def track(
     else:
         parent = source.absolute().parent
         folders = [SequenceFolder(parent.parent)] if parent.name == "det" else []
-        rate = folders[0].fps(fps) if folders else DEFAULT_FPS if fps is None else fps
+        rate = folders[0].fps(fps) if folders else fps
         named = source.resolve() if source.is_dir() else source  # "." has no name of its own
         name = folders[0].name if folders else named.stem
         jobs = [(name, source, rate, Path(out, f"{name}.txt") if names_folder(out) else Path(out))]
@@ -117,7 +122,10 @@ def track(
         if skip_finished and is_finished(target, [path, info, model, embeddings, *labels]):
             print(f"{name}: finished already, in {target}", file=sys.stderr)
             continue
-        detections = read_detections(path, box_format, embeddings, image_size)
+        detections = read_detections(
+            path, box_format, embeddings, image_size, fps=rate, columns=columns, decimal=decimal
+        )
+        rate = detections.fps or DEFAULT_FPS
         tracks = tracker.track_detections(
             detections,
             rate,

@@ -12,8 +12,15 @@ from graphtraj.forecasting.networks import Settings, futures, likeliest_first
 from graphtraj.forecasting.original_checkpoint import read_original_checkpoint
 from graphtraj.forecasting.records import OBSERVED, STEP, Forecast, TableForecast, Trajectories
 from graphtraj.forecasting.timeline import Timeline, Tracks, as_pairs, as_points
-from graphtraj.forecasting.validation import as_history, check_dt, check_scene_sizes
+from graphtraj.forecasting.validation import (
+    MOST_AGENTS,
+    as_history,
+    as_moment,
+    check_dt,
+    check_scene_sizes,
+)
 from graphtraj.forecasting.windows import runs_of_size
+from graphtraj.runtime.arrays import check_count
 from graphtraj.runtime.devices import Device, as_device, device_of
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.model_files import load_model, restore, save_model
@@ -77,23 +84,23 @@ class Forecaster:
         return forecast if (np.diff(batch) >= 0).all() else forecast[np.argsort(order)]
 
     def predict_table(
-        self, recording: Trajectories, at: float | None = None, *, seed: int = 0
+        self, recording: Trajectories, at: float | str | None = None, *, seed: int = 0
     ) -> TableForecast:
         """Forecast every agent of a recording from its last row, among those who were there then.
 
-        With `at`, a frame, forecast only those present at it, and read no later row.
+        With `at`, a frame or a time, forecast only those present at it, and read no later row.
         """
         if at is not None:
-            recording = recording[recording.frame <= at + _SAME * recording.spacing]
+            now = as_moment(at)
+            recording = recording[recording.frame <= now + _SAME * recording.spacing]
         timeline = Timeline([recording])
         is_wanted = np.roll(recording.by_agent[1], -1)
         if at is not None:
             latest = recording.frame.max(initial=-np.inf)
-            if not at - latest < (1 - _SAME) * recording.spacing:
-                raise InputError(
-                    f"{recording.name}: nobody is present at {recording.clock} {at:.15g}"
-                )
+            if not now - latest < (1 - _SAME) * recording.spacing:
+                raise InputError(f"{recording.name}: nobody is present at {at}")
             is_wanted &= latest - recording.frame[timeline.row] < 0.9 * recording.spacing
+        check_count(np.flatnonzero(is_wanted), MOST_AGENTS, "agents to forecast")
         scenes, parts, found = np.unique(timeline.scene[is_wanted]), [], []
         check_scene_sizes(sizes := timeline.sizes(scenes))
         for run in list(runs_of_size(sizes, _AGENTS_AT_ONCE)) or [slice(0)]:

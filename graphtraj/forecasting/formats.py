@@ -2,39 +2,43 @@
 
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from graphtraj.forecasting.validation import check_dt
 from graphtraj.runtime.arrays import Place
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.tables import Table, read_table
+from graphtraj.runtime.tables import Columns, DecimalMark, Table, read_table
+from graphtraj.runtime.tables.integrity import count_lines
+from graphtraj.runtime.tables.times import FRAME_NAMES, Times, find_time, holds_dates, read_times
 
-_NUMBERED = ("", "id", "number", "no", "num", "index", "idx")
-_FRAME = (*(f"frame{ending}" for ending in _NUMBERED), "f")
-_STEP = ("step", "timestep")  # which may count within each track, so a time goes first
-_SECONDS = (
-    "time",
-    "times",
-    "timesec",
-    "timeseconds",
-    "timestamp",
-    "timestamps",
-    "seconds",
-    "t",
-    "ts",
-)
-_MILLISECONDS = ("timems", "timestampms", "ms")
+_UNNAMED = "clock", "id", "x", "y"  # the clock counts frames, unless it shows dates or Unix time
+_STEP = "step", "timestep"  # which may count within each track, so a time goes first
 _OWNERS = ("track", "agent", "pedestrian", "ped", "person", "object", "trajectory")
+# A bare id may number the rows, so it comes late.
 _ID = (
-    *(f"{owner}id" for owner in _OWNERS),
+    *(f"{owner}id" for owner in (*_OWNERS, "tracker", "obj")),
     *_OWNERS,
     "pid",
     "id",
     "p",
-)  # a bare id may number rows
-_AXIS = ("{}", "{}m", "pos{}", "{}pos", "position{}", "{}position", "{}metres", "{}meters")
+    "name",
+)
+_AXIS = (
+    "{}",
+    "{}m",
+    "pos{}",
+    "{}pos",
+    "position{}",
+    "{}position",
+    "{}metres",
+    "{}meters",
+    "world{}",
+    "{}world",
+    "{}coord",
+    "{}coordinate",
+)
 
 
 class Rows(NamedTuple):
@@ -49,63 +53,65 @@ class Rows(NamedTuple):
     clock: str = "frame"
 
 
-def _time_column(table: Table) -> tuple[int, float] | None:
-    """Its number, and its units in a second."""
-    for names, rate in ((_SECONDS, 1), (_MILLISECONDS, 1000)):
-        if (column := table.find(names)) is not None:
-            return column, rate
+def _rate_beside(table: Table, frame: np.ndarray) -> float | None:
+    """Frame numbers a second, if the table also has times, and they grow evenly with the frames."""
+    if (found := find_time(table)) is None or np.ptp(frame) == 0:
+        return None
+    try:
+        times = read_times(table, *found)
+    except InputError:  # the frames do without it
+        return None
+    seconds = times.values / (times.per_second or 1)
+    frame, seconds = frame - frame.mean(), seconds - seconds.mean()
+    slope = frame @ seconds / (frame @ frame)
+    is_even = np.std(seconds - slope * frame) < 0.01 * slope * np.ptp(frame)
+    return float(1 / slope) if is_even else None
+
+
+def _times(table: Table) -> Times | None:
+    """The timestamps that stand in place of frames."""
+    if table.find(FRAME_NAMES) is None and (found := find_time(table)) is not None:
+        times = read_times(table, *found)
+        return times._replace(per_second=times.per_second or 1)
+    if (column := table.find(["clock"])) is not None:
+        if holds_dates(table, column):
+            return read_times(table, column)
+        if np.isfinite(values := table.floats(column)).all():
+            is_whole, times = (values % 1 == 0).mean() > 0.5, read_times(table, column)
+            # Whole numbers of any size that follow closely are frames.
+            if not is_whole or (
+                times.per_second and np.diff(np.unique(values)).min(initial=99) > 25
+            ):
+                return times._replace(per_second=times.per_second or 1)
     return None
 
 
-def _rate_beside(table: Table, frame: np.ndarray) -> float | None:
-    """Frame numbers a second, if the table also has times, and they grow evenly with the frames."""
-    if (found := _time_column(table)) is None or np.ptp(frame) == 0:
-        return None
-    seconds = table.floats(found[0]) / found[1]
-    if not np.isfinite(seconds).all():
-        return None
-    frame, seconds = frame - frame.mean(), seconds - seconds.mean()
-    slope = frame @ seconds / (frame @ frame)
-    return (
-        float(1 / slope) if np.std(seconds - slope * frame) < 0.01 * slope * np.ptp(frame) else None
-    )
-
-
-def _columns(table: Table) -> tuple[list[int], float | None]:
-    """Those of frame or time, id, x and y. For a time, also its units in a second."""
+def _table_rows(table: Table) -> Rows:
+    if len(table.cells) == 0:
+        return Rows(np.empty(0), np.empty(0, int), np.empty((0, 2)), table.place)
+    advice = "Name the columns frame (or time), id, x and y, in a header or with --columns"
     if table.names is None:
-        if table.width != 4:
-            raise InputError(
-                f"{table.path}: without a header there must be 4 columns, frame, id, x and y, "
-                f"not {table.width}. Add a header that names them"
-            )
-        return [0, 1, 2, 3], None
-    frame, time = table.find(_FRAME), _time_column(table)
-    clock, rate = (frame, None) if frame is not None else time or (table.find(_STEP), None)
-    found = {"frame or time": clock, "id": table.find(_ID)}
+        raise InputError(
+            f"{table.path}: without a header there must be 4 columns, not {table.width}. {advice}"
+        )
+    times, frame = _times(table), table.find([*FRAME_NAMES, "clock", *_STEP])
+    found = {"frame or time": times or frame, "id": table.find(_ID)}
     found |= {axis: table.find([name.format(axis) for name in _AXIS]) for axis in "xy"}
     if missing := [name for name, column in found.items() if column is None]:
         raise InputError(
-            f"{table.path}: the header has no column for {', '.join(missing)}. "
-            "Name the columns frame (or time, in seconds), id, x and y (in metres)"
+            f"{table.path}: the header has no column for {', '.join(missing)}. {advice}"
         )
-    return [column for column in found.values() if column is not None], rate
-
-
-def _table_rows(path: Path) -> Rows:
-    table = read_table(path)
-    if len(table.cells) == 0:
-        return Rows(np.empty(0), np.empty(0, int), np.empty((0, 2)), table.place)
-    (clock, identity, x, y), fps = _columns(table)
-    name = "frame" if fps is None else "time"
-    numbers = table.numbers([clock, x, y], [name, "x", "y"])
-    rows = Rows(
-        numbers[:, 0], table.labels(identity, "id"), numbers[:, 1:], table.place, fps, None, name
-    )
-    return rows if fps else rows._replace(fps=_rate_beside(table, rows.frame))
+    _, identity, x, y = cast(list[int], list(found.values()))
+    if times is not None:
+        position, ids = table.numbers([x, y], "xy"), table.labels(identity, "id")
+        return Rows(times.values, ids, position, table.place, times.per_second, None, times.kind)
+    numbers = table.numbers([cast(int, frame), x, y], ["frame", "x", "y"])
+    rate = _rate_beside(table, numbers[:, 0])
+    return Rows(numbers[:, 0], table.labels(identity, "id"), numbers[:, 1:], table.place, rate)
 
 
 def _trajnet_rows(path: Path) -> Rows:
+    count_lines(path)
     numbers, ids, lines, dt = [], [], [], None
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
@@ -118,7 +124,14 @@ def _trajnet_rows(path: Path) -> Rows:
                     lines.append(number)
                 elif rate := record["scene"].get("fps"):  # of the rows, not of the frame numbers
                     dt = check_dt(1 / float(rate))
-            except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+            except (
+                ValueError,
+                TypeError,
+                LookupError,
+                AttributeError,
+                ArithmeticError,
+                RecursionError,
+            ):
                 raise InputError(
                     f'{path}, line {number}: expected a "track" with f, p, x and y, '
                     'or a "scene" with a sensible fps'
@@ -129,6 +142,7 @@ def _trajnet_rows(path: Path) -> Rows:
     )
 
 
-def read_rows(path: Path) -> Rows:
-    is_trajnet = path.suffix.lower() == ".ndjson" and path.is_file()
-    return _trajnet_rows(path) if is_trajnet else _table_rows(path)
+def read_rows(path: Path, columns: Columns = None, decimal: DecimalMark = None) -> Rows:
+    if path.suffix.lower() == ".ndjson":
+        return _trajnet_rows(path)
+    return _table_rows(read_table(path, columns, decimal, _UNNAMED, as_text=_ID))

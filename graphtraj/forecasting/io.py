@@ -10,14 +10,18 @@ from graphtraj.forecasting.records import TableForecast, Trajectories
 from graphtraj.forecasting.time_step import with_time_step
 from graphtraj.forecasting.validation import as_trajectories
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.files import atomic_path
-from graphtraj.runtime.tables import as_text_cell
+from graphtraj.runtime.tables import Columns, DecimalMark, text_cells, write_lines
 
 _SUFFIXES = (".txt", ".csv", ".tsv", ".ndjson")
 
 
 def read_trajectories(
-    path: str | Path, fps: float | None = None, dt: float | None = None
+    path: str | Path,
+    fps: float | None = None,
+    dt: float | None = None,
+    *,
+    columns: Columns = None,
+    decimal: DecimalMark = None,
 ) -> Trajectories:
     """Read a table of frame, id, x and y in metres, or a TrajNet++ `.ndjson` file.
 
@@ -28,12 +32,14 @@ def read_trajectories(
         path: The file.
         fps: Frame numbers a second.
         dt: Seconds between an agent's consecutive rows.
+        columns: Names for a table's columns, in place of a header.
+        decimal: A table's decimal mark, `"."` or `","`. The other may then separate thousands.
     """
     path = Path(path)
     if fps is not None and dt is not None:
         raise InputError("give either the frame rate (--fps) or the time step (--dt)")
-    rows = read_rows(path)
-    recording = as_trajectories(*rows[:3], 1, path.name, rows.place)
+    rows = read_rows(path, columns, decimal)
+    recording = as_trajectories(*rows[:3], rows.fps or 1, path.name, rows.place)
     if recording.by_agent[1].all() and len(np.unique(rows.frame)) > 2:
         raise InputError(
             f"{path}: every row has another id. The id must name the agent, not the row"
@@ -58,10 +64,10 @@ def _lines(result: TableForecast) -> Iterator[str]:
     last, forecast = result
     frames = last.frame[:, None] + forecast.time * last.fps
     for identity, ahead, paths, chances in zip(
-        last.id.tolist(), frames, forecast.paths, forecast.probability, strict=True
+        text_cells(last.id).tolist(), frames, forecast.paths, forecast.probability, strict=True
     ):
-        name = as_text_cell(identity).replace("%", "%%")
-        when = (np.format_float_positional(frame, 6, trim="-") for frame in ahead)
+        name = str(identity).replace("%", "%%")
+        when = last.format_frames(ahead)
         steps = ["", *(f"{step},{frame},%.4f,%.4f\n" for step, frame in enumerate(when, 1))]
         rows = "".join(
             f"{name},{k},{chance:.6g},".join(steps) for k, chance in enumerate(chances.tolist(), 1)
@@ -71,9 +77,5 @@ def _lines(result: TableForecast) -> Iterator[str]:
 
 def write_forecast(path: str | Path, result: TableForecast) -> None:
     """Write a CSV with a row for each agent, future and step. Future 1 is the likeliest."""
-    with (
-        atomic_path(Path(path)) as scratch,
-        scratch.open("w", encoding="utf-8", newline="") as file,
-    ):
-        file.write(f"id,future,probability,step,{result.last.clock},x,y\n")
-        file.writelines(_lines(result))
+    clock = "frame" if result.last.clock == "frame" else "time"
+    write_lines(path, _lines(result), f"id,future,probability,step,{clock},x,y\n")

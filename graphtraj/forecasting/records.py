@@ -27,13 +27,22 @@ class Trajectories:
     """How much `frame` grows in a second."""
     name: str = "recording"
     clock: str = "frame"
-    """What `frame` is called in outputs."""
+    """What `frame` holds: `"frame"`, `"time"`, or seconds since 1970 for `"date"` and `"utc"`."""
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return replace(self, frame=self.frame[rows], id=self.id[rows], position=self.position[rows])
+
+    def format_frames(self, frames: np.ndarray) -> list[str]:
+        """`frames` [F], written as this recording's file writes them."""
+        if self.clock not in ("date", "utc"):
+            return [np.format_float_positional(frame, 6, trim="-") for frame in frames]
+        dates = (frames * 1000).round().astype("datetime64[ms]")
+        return np.datetime_as_string(
+            dates, timezone="UTC" if self.clock == "utc" else "naive"
+        ).tolist()
 
     def cut(self, frame: float) -> tuple[Self, Self]:
         """The rows before `frame`, and the rest."""

@@ -33,7 +33,7 @@ def _repeats_the_times(
     step, given = recording.spacing / rows.fps, dt or (fps and 1 / fps)
     if given is None or abs(given - step) < 0.02 * step or recording.by_agent[1].all():
         return True
-    if rows.fps == 1 and (rows.frame == rows.frame.round()).all():
+    if rows.fps == 1 and rows.clock == "time" and (rows.frame == rows.frame.round()).all():
         return False
     raise InputError(f"{path} has its own times, {step:.3g} s apart. Leave out --fps and --dt")
 
@@ -42,7 +42,7 @@ def with_time_step(
     recording: Trajectories, rows: Rows, fps: float | None, dt: float | None, path: Path
 ) -> Trajectories:
     """`recording`, which was made of `rows`, with its `fps`."""
-    if rows.clock == "time" and _repeats_the_times(rows, recording, fps, dt, path):
+    if rows.clock != "frame" and _repeats_the_times(rows, recording, fps, dt, path):
         fps = dt = None
     if fps is None and dt is None:
         is_benchmark = path.name in ethucy.FILES and recording.spacing == ethucy.FPS * STEP
@@ -53,10 +53,11 @@ def with_time_step(
     fps = check_fps(fps)
     recording = replace(recording, fps=fps, clock=rows.clock)
 
-    apart = f"{recording.spacing:.6g} apart in {rows.clock}"
+    apart = f"{recording.spacing:.6g} apart in {'frame' if rows.clock == 'frame' else 'time'}"
     check_dt(
         recording.spacing / fps,
-        f"{path}: rows are {apart}. Check --fps or --dt, since the time step",
+        f"{path}: rows are {apart}. Check --fps or --dt, or call a column of milliseconds "
+        "time_ms, since the time step",
     )
     speed = _brisk_speed(recording)
     if is_assumed and speed and not _WALKING[0] <= speed <= _WALKING[1]:

@@ -1,5 +1,6 @@
 """Writing outputs without ever losing a file."""
 
+import errno
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -7,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from graphtraj.runtime.errors import InputError
+
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 @contextmanager
@@ -19,10 +22,17 @@ def atomic_path(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
     try:
+        if path.exists():  # a private file stays private
+            scratch.touch(path.stat().st_mode & 0o777 | 0o600)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        problem = f"{os.strerror(error.errno)}, so this was not written"
+        raise OSError(error.errno, problem, str(path)) from None
     finally:
         scratch.unlink(missing_ok=True)
 

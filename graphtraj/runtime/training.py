@@ -5,6 +5,7 @@ import math
 import pickle
 import sys
 import warnings
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
@@ -24,6 +25,7 @@ from graphtraj.runtime.files import atomic_path
 from graphtraj.runtime.model_files import describe, read_description
 
 _HEADER = "graphtraj"
+_UNREADABLE = zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError
 
 
 def checkpoint_path(model_path: Path) -> Path:
@@ -111,8 +113,11 @@ class _EndOfEpoch(lightning.Callback):
 
 def _check_resumable(checkpoint: Path, task: str, header: str) -> None:
     try:
+        with zipfile.ZipFile(checkpoint) as archive:
+            if archive.testzip() is not None:  # torch does not look at the checksums
+                raise zipfile.BadZipFile
         stored = torch.load(checkpoint, map_location="cpu", weights_only=True)[_HEADER]
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, TypeError):
+    except (*_UNREADABLE, OSError, LookupError, TypeError, ValueError):
         raise InputError(f"{checkpoint} is damaged, or is not a graphtraj checkpoint") from None
     before, now = (read_description(checkpoint, text, task) for text in (stored, header))
     if changed := [name for name, value in before.items() if now.get(name, value) != value]:

@@ -34,7 +34,7 @@ def are_shares(boxes: np.ndarray) -> bool:
     return len(boxes) > 0 and bool(np.abs(boxes).max() <= 2)
 
 
-def in_pixels(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def in_pixels(boxes: np.ndarray, size: tuple[float, float]) -> np.ndarray:
     """`boxes` [N, 4], scaled to a picture's width and height if they are shares of it."""
     return boxes * np.tile(size, 2) if are_shares(boxes) else boxes
 

@@ -56,22 +56,24 @@ class SequenceFolder:
             raise InputError(f"{self.info}: {key} must be a positive number, not {value:g}")
         return value
 
-    def fps(self, given: float | None = None) -> float:
-        """The frame rate: as `given`, else from seqinfo.ini, else 30."""
-        return check_fps((self._number("frameRate") or DEFAULT_FPS) if given is None else given)
+    def fps(self, given: float | None = None) -> float | None:
+        """The frame rate: as `given`, or else from seqinfo.ini."""
+        fps = self._number("frameRate") if given is None else given
+        return None if fps is None else check_fps(fps)
 
     def read(self, fps: float | None = None, box_format: BoxFormat | None = None) -> Video:
         """Read whichever files exist. `box_format` is that of the detections."""
-        detections = (
-            read_detections(self.detections, box_format) if self.detections.is_file() else None
-        )
+        fps, detections = self.fps(fps), None
+        if self.detections.is_file():
+            detections = read_detections(self.detections, box_format, fps=fps)
+            fps = detections.fps
         labels = read_labels(self.labels) if self.labels.is_file() else None
         frames = np.concatenate([rows.frame for rows in (detections, labels) if rows is not None])
         first, last = (int(frames.min()), int(frames.max())) if len(frames) else (1, 1)
         length = int(self._number("seqLength") or 0)
         if first >= 1 and last <= length:
             first, last = 1, length
-        return Video(self.name, self.fps(fps), first, last, detections, labels)
+        return Video(self.name, fps or DEFAULT_FPS, first, last, detections, labels)
 
 
 def _sequences_in(path: Path) -> list[SequenceFolder]:

@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from graphtraj.runtime.arrays import refuse_first
+from graphtraj.runtime.arrays import MOST_ROWS, Place, check_count, refuse_first
 from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.tables.integrity import check_size
 from graphtraj.tracking.records import Detections
-from graphtraj.tracking.validation import BoxFormat, as_detections
+from graphtraj.tracking.validation import BoxFormat, as_detections, refuse_copies
 
 KITTI_IGNORED = "dontcare"  # the class of regions that nobody labelled
+KITTI_WIDTHS = 15, 16  # without and with a score; a tracking file puts frame and id in front
 _EXPORT_MARK = re.compile(r"\.rf\.\w+")  # which Roboflow adds to every name
-_YOLO_WIDTHS, _KITTI_WIDTHS = (5, 6, 7), (15, 16)
+_YOLO_WIDTHS = 5, 6, 7
+_LARGEST_LABELS = 10**8  # bytes, for one frame
+_LARGEST_JSON = 2 * 10**9  # bytes; parsed, it takes several times as much
 
 
 def frame_numbers(names: list[str], where: Path) -> list[int]:
@@ -54,6 +58,8 @@ def read_label_folder(folder: Path) -> Detections:
         raise InputError(f"{folder} has no label file with a frame number in its name")
     rows, origins = [], []
     for file, frame in zip(files, frame_numbers([f.stem for f in files], folder), strict=True):
+        check_size(file, _LARGEST_LABELS)
+        check_count(rows, MOST_ROWS, f"rows in {folder}")
         for number, line in enumerate(file.read_text("utf-8-sig", "replace").splitlines(), 1):
             if line.strip():
                 rows.append(line.split())
@@ -69,10 +75,10 @@ def read_label_folder(folder: Path) -> Detections:
         has_tracks = all(row[5].isdigit() for row in rows if len(row) == 6)
         last = 5 if has_tracks and all(len(row) != 7 for row in rows) else 6
         rows = [row[:last] if len(row) == last + 1 else row for row in rows]
-    if len(rows[0]) in (17, 18):
+    if len(rows[0]) - 2 in KITTI_WIDTHS:
         raise InputError(f"{folder} has a KITTI file for each video. Track each file by itself")
     widths = np.array([len(row) for row in rows])
-    width = widths[0] if widths[0] in _YOLO_WIDTHS + _KITTI_WIDTHS else -1
+    width = widths[0] if widths[0] in _YOLO_WIDTHS + KITTI_WIDTHS else -1
     refuse_first(
         widths != width,
         place,
@@ -90,17 +96,32 @@ def read_label_folder(folder: Path) -> Detections:
     refuse_first(~np.isfinite(values), place, lambda _: "a value is not a finite number")
     frames, category = [origin[2] for origin in origins], pd.to_numeric(cells[0], errors="coerce")
     category = cells[0].str.casefold().to_numpy(str) if category.isna().any() else category
-    if width in _KITTI_WIDTHS:
+    if width in KITTI_WIDTHS:
         boxes = values[:, 3:7] * (category != KITTI_IGNORED)[:, None]
-        score = values[:, 14] if width == _KITTI_WIDTHS[1] else None
-        return as_detections(boxes, frames, score, None, category, "xyxy", place)
+        score = values[:, 14] if width == KITTI_WIDTHS[1] else None
+        return _checked(place, boxes, frames, score, category, "xyxy")
     refuse_first(
         np.abs(values[:, :4]) > 2,
         place,
         lambda _: "YOLO's boxes are shares of the image, from 0 to 1, and this one is not",
     )
-    score = values[:, 4] if width > 5 else None
-    return as_detections(values[:, :4], frames, score, None, category, "cxcywh", place)
+    boxes, score = values[:, :4], values[:, 4] if width > 5 else None
+    # Some scoring tools put the score first. Read the usual way, many boxes would leave the image.
+    if width > 5 and _share_outside(boxes) > 0.1 and _share_outside(values[:, 1:5]) < 0.01:
+        boxes, score = values[:, 1:5], values[:, 0]
+    return _checked(place, boxes, frames, score, category, "cxcywh")
+
+
+def _share_outside(boxes: np.ndarray) -> float:
+    return float((np.abs(boxes[:, :2] - 0.5) + boxes[:, 2:] / 2 > 0.55).any(axis=1).mean())
+
+
+def _checked(
+    place: Place, boxes: Any, frame: Any, score: Any, category: Any, box_format: BoxFormat | None
+) -> Detections:
+    detections = as_detections(boxes, frame, score, None, category, box_format, place)
+    refuse_copies(detections, place)
+    return detections
 
 
 def _coco_frames(path: Path, ids: list[Any], images: list[dict[str, Any]]) -> list[Any]:
@@ -127,6 +148,7 @@ def _are_numbers(values: Any) -> bool:
 
 def read_coco(path: Path, box_format: BoxFormat | None = None) -> Detections:
     """A list of `image_id`, `bbox`, `score` and `category_id`, or a data set with `annotations`."""
+    check_size(path, _LARGEST_JSON)
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -156,4 +178,4 @@ def read_coco(path: Path, box_format: BoxFormat | None = None) -> Detections:
         frame = _coco_frames(path, ids, content.get("images", []) if entries is not content else [])
     except (TypeError, KeyError) as error:
         raise InputError(f"{path}: its images are not as in COCO ({error})") from None
-    return as_detections(boxes, frame, scores, None, column("category_id"), box_format, place)
+    return _checked(place, boxes, frame, scores, column("category_id"), box_format)

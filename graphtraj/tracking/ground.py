@@ -5,12 +5,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from graphtraj.runtime.arrays import as_array
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.files import atomic_path
-from graphtraj.runtime.tables import read_table
+from graphtraj.runtime.tables import read_table, text_cells, write_rows
 from graphtraj.tracking.boxes import are_shares, feet
 from graphtraj.tracking.records import Tracks
 
@@ -107,7 +105,5 @@ def on_ground(tracks: Tracks, homography: Any = None, scale: float | None = None
 
 def write_positions(path: str | Path, positions: Positions) -> None:
     """Write a CSV of frame, id, x and y, which `graphtraj forecast` reads."""
-    frame, identity, (x, y) = positions.frame, positions.id, positions.position.T
-    with atomic_path(Path(path)) as scratch:
-        table = pd.DataFrame({"frame": frame, "id": identity, "x": x, "y": y})
-        table.to_csv(scratch, index=False, float_format="%.4f", compression=None)
+    rows = positions.frame, text_cells(positions.id), *positions.position.T
+    write_rows(path, "%d,%s,%.4f,%.4f\n", rows, "frame,id,x,y\n")

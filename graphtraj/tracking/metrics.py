@@ -27,10 +27,9 @@ def import_trackeval() -> Any:
 def _save(path: Path, rows: Labels | Tracks, frames: np.ndarray, *columns: np.ndarray) -> None:
     """Frames and identities are renumbered, since the scorer allocates by the largest of each."""
     # Each label of identity -1 stands alone.
-    alone = np.arange(len(rows)) * (rows.id == -1) * isinstance(rows, Labels)
-    identity = (
-        np.unique(np.column_stack([rows.id, alone]), axis=0, return_inverse=True)[1].ravel() + 1
-    )
+    identity = np.unique(rows.id, return_inverse=True)[1] + 1
+    if isinstance(rows, Labels):
+        identity[rows.id == -1] = identity.max(initial=0) + 1 + np.arange((rows.id == -1).sum())
     table = np.column_stack(
         [np.searchsorted(frames, rows.frame) + 1, identity, rows.boxes, *columns]
     )

@@ -1,8 +1,8 @@
 """The tables that tracking passes around: detections, labels, tracks and videos."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,15 +22,17 @@ class Rows:
         return len(self.frame)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: c[rows] for name, c in columns.items() if c is not None})
+        return replace(self, **{name: column[rows] for name, column in self._columns().items()})
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """The rows of each of `parts` in turn."""
         parts = [part for part in parts if len(part)] or parts[-1:]  # empty ones may lack columns
-        columns = {f.name: [getattr(part, f.name) for part in parts] for f in fields(cls)}
-        return cls(**{name: np.concatenate(c) for name, c in columns.items() if c[0] is not None})
+        columns = {name: [getattr(part, name) for part in parts] for name in parts[0]._columns()}
+        return replace(parts[0], **{name: np.concatenate(c) for name, c in columns.items()})
 
     def between(self, first: int, last: int) -> Self:
         """The rows of the frames from `first` to `last`, both included."""
@@ -47,6 +49,8 @@ class Detections(Rows):
     """Appearance, [N, D]."""
     category: np.ndarray | None = None
     """Classes, [N], as numbers or names."""
+    fps: float | None = None
+    """Frame numbers a second, if the file or its reader gave them."""
 
     def ranks(self) -> np.ndarray:
         """Each box's rank by score, between 0 and 1. Tied boxes share the middle of their ranks."""
@@ -84,7 +88,7 @@ class Tracks(Rows):
     """Boxes with identities, sorted by frame and then by identity."""
 
     id: np.ndarray
-    """Identities, [N], from 1 in order of appearance."""
+    """Identities, [N], from 1 in order of appearance. Another tracker's file may have text."""
     row: np.ndarray
     """The input row of each box, [N], or -1 where the box was interpolated over a gap."""
     category: np.ndarray | None = None

@@ -1,5 +1,6 @@
 """Draws tracks over a video's pictures, or over a blank one."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -20,8 +21,9 @@ _LONGEST_PAUSE = 2.0  # seconds of a blank picture without boxes
 _GOLDEN_ANGLE = 137.508  # degrees of hue: ids that are near each other look far apart
 
 
-def colour_of(identity: int) -> tuple[int, ...]:
-    return ImageColor.getrgb(f"hsv({identity * _GOLDEN_ANGLE % 360:.0f}, 75%, 100%)")
+def colour_of(identity: int | str) -> tuple[int, ...]:
+    number = zlib.crc32(identity.encode()) if isinstance(identity, str) else identity
+    return ImageColor.getrgb(f"hsv({number * _GOLDEN_ANGLE % 360:.0f}, 75%, 100%)")
 
 
 def _draw(picture: Image.Image, recent: Tracks, frame: int, font: ImageFont.FreeTypeFont) -> None:

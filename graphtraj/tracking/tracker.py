@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from graphtraj.runtime.arrays import as_number
 from graphtraj.runtime.devices import Device, as_device
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.model_files import load_model, restore, save_model
@@ -20,7 +21,7 @@ from graphtraj.tracking.hierarchy.window import Options, Window
 from graphtraj.tracking.records import Detections, Tracks
 from graphtraj.tracking.rounding import round_exactly, round_greedily
 from graphtraj.tracking.streaming import Stream
-from graphtraj.tracking.validation import BoxFormat, as_detections, check_fps
+from graphtraj.tracking.validation import DEFAULT_FPS, BoxFormat, as_detections, check_fps
 
 TASK = "track"
 SHIPPED = {
@@ -48,9 +49,8 @@ def _network(stored: dict[str, Any]) -> HierarchyNet | LinkNetwork:
 def _options(fps: float, rounding: str, max_gap: float, smooth: bool) -> Options:
     if rounding not in _ROUNDINGS:
         raise InputError(f"rounding must be 'exact' or 'greedy', not {rounding!r}")
-    if not 0 <= max_gap <= _LONGEST_GAP:
-        raise InputError(f"max_gap must be from 0 to {_LONGEST_GAP:g} seconds, not {max_gap}")
-    return Options(check_fps(fps), _ROUNDINGS[rounding], int(max_gap * fps), smooth)
+    fps, max_gap = check_fps(fps), as_number(max_gap, "max_gap", 0, _LONGEST_GAP, "seconds")
+    return Options(fps, _ROUNDINGS[rounding], int(max_gap * fps), smooth)
 
 
 class Tracker:
@@ -111,7 +111,7 @@ class Tracker:
     def track_detections(
         self,
         detections: Detections,
-        fps: float = 30,
+        fps: float | None = None,
         *,
         max_gap: float = MAX_GAP,
         smooth: bool = True,
@@ -123,7 +123,7 @@ class Tracker:
 
         Args:
             detections: In any order.
-            fps: Frame numbers a second.
+            fps: Frame numbers a second. By default those of the `detections`, or else 30.
             max_gap: Fill gaps of up to this many seconds. With 0, every box has an input row.
             smooth: Whether to correct each box from its neighbours in time. Not the flat model.
             rounding: How to settle links that compete for a box.
@@ -133,6 +133,7 @@ class Tracker:
         """
         rows = detections.usable_rows()
         frame = detections.frame[rows]
+        fps = check_fps((detections.fps or DEFAULT_FPS) if fps is None else fps)
         options = _options(fps, rounding, max_gap, smooth)
         if stride is not None and isinstance(self.network, HierarchyNet):
             raise InputError("stride is an option of the flat model, mpntrack, alone")

@@ -4,7 +4,17 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from graphtraj.runtime.arrays import LARGEST_FRAME, Place, as_array, refuse_first, row_number
+from graphtraj.runtime.arrays import (
+    LARGEST_FRAME,
+    MOST_ROWS,
+    Place,
+    as_array,
+    as_number,
+    check_count,
+    refuse_first,
+    refuse_repeat,
+    row_number,
+)
 from graphtraj.runtime.errors import InputError
 from graphtraj.tracking.records import Detections
 
@@ -13,7 +23,7 @@ BoxFormat = Literal["ltwh", "xyxy", "cxcywh"]
 DEFAULT_FPS = 30.0
 MOST_BOXES_PER_FRAME = 5_000
 LARGEST_COORDINATE = 1e12
-HIGHEST_FPS = 10_000
+_FRAME_RATES = 1e-6, 10_000
 
 
 def _finite(values: np.ndarray, name: str, place: Place) -> np.ndarray:
@@ -30,10 +40,31 @@ def whole_numbers(values: np.ndarray, name: str, place: Place) -> np.ndarray:
     return values.astype(np.int64)
 
 
-def check_fps(fps: float) -> float:
-    if not 0 < fps <= HIGHEST_FPS:
-        raise InputError(f"the frame rate must be above 0 and at most {HIGHEST_FPS}, not {fps}")
-    return float(fps)
+def check_fps(fps: Any, what: str = "the frame rate") -> float:
+    return as_number(fps, what, *_FRAME_RATES, "a second")
+
+
+def check_box_format(box_format: Any) -> None:
+    if box_format is not None and box_format not in get_args(BoxFormat):
+        raise InputError(f"the box format must be ltwh, xyxy or cxcywh, not {box_format!r}")
+
+
+def as_image_size(size: Any) -> tuple[float, float]:
+    sides = as_array(size, "the image's size", np.float64, (2,))
+    width, height = (as_number(side, "the image's size", 1, 1e6, "pixels") for side in sides)
+    return width, height
+
+
+def refuse_copies(detections: Detections, place: Place, *other_keys: np.ndarray) -> None:
+    """Refuse a row that a file has twice: it was appended to, or joined from overlapping parts."""
+    is_blank = ~(detections.boxes[:, 2:] > 0).all(axis=1)  # padding, which is left out anyway
+    keys = [detections.frame, *detections.boxes.T, detections.score, detections.category]
+    keys = [*keys, np.arange(len(detections)) * is_blank, *other_keys]
+    refuse_repeat(
+        [key for key in keys if key is not None],
+        place,
+        lambda row: f"a duplicate row, in frame {detections.frame[row]}",
+    )
 
 
 def _look_like_corners(boxes: np.ndarray) -> bool:
@@ -49,8 +80,7 @@ def _look_like_corners(boxes: np.ndarray) -> bool:
 
 def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> np.ndarray:
     """`boxes` [N, 4] as left, top, width, height. Without a format they must look like that."""
-    if box_format is not None and box_format not in get_args(BoxFormat):
-        raise InputError(f"the box format must be ltwh, xyxy or cxcywh, not {box_format!r}")
+    check_box_format(box_format)
     refuse_first(
         ~(np.abs(boxes) <= LARGEST_COORDINATE),
         place,
@@ -59,15 +89,13 @@ def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> n
     if box_format is None and _look_like_corners(boxes):
         raise InputError(
             f"{place(0)} onward: the boxes look like corners (x1, y1, x2, y2), not left, top, "
-            "width and height. Set the box format to xyxy, or to ltwh if these really are sizes"
+            "width and height. Set --box-format to xyxy, or to ltwh if these really are sizes"
         )
     start, size = boxes[:, :2], boxes[:, 2:]
     problem = "has a negative width or height"
     if box_format == "xyxy":
         size = size - start
-        problem = (
-            "ends before it begins. If these are widths and heights, set the box format to ltwh"
-        )
+        problem = "ends before it begins. If these are widths and heights, set --box-format to ltwh"
     elif box_format == "cxcywh":
         start = start - size / 2
     refuse_first(size < 0, place, lambda row: f"the box {boxes[row].tolist()} {problem}")
@@ -90,6 +118,7 @@ def as_detections(
     place: Place = row_number,
 ) -> Detections:
     """Check arrays, tensors or lists of N rows, in their given order."""
+    check_count(boxes, MOST_ROWS, "boxes")
     boxes = as_boxes(as_array(boxes, "boxes", np.float64, ("N", 4)), box_format, place)
     count = len(boxes)
     frame = whole_numbers(as_array(frame, "frame", np.float64, (count,)), "frame", place)

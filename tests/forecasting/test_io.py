@@ -95,7 +95,7 @@ def test_trajnet(tmp_path):
             r"walk.csv, line 10: id 2 is in frame 10 twice \(also at line 4\)",
         ),
         (lines("{0},{1},{2},{3}") + "40,1,nan,0\n", "line 9: x is 'nan'"),
-        (lines("{0},{1},{2},{3}") + "40,1,2", "line 9: y is missing"),
+        (lines("{0},{1},{2},{3}") + "40,1,2\n", "line 9: y is missing"),
         (lines("{0},{1},{2},{3}") + "40,,2,2\n", "line 9: id is missing"),
         ("frame,id,x,y\n0,a,n/a,1\n" + lines("{0},p{1},{2},{3}"), "line 2: x is 'n/a'"),
         ("frame,id,x,y\n#REF!,a,1,1\n" + lines("{0},p{1},{2},{3}"), "line 2: frame is '#REF!'"),

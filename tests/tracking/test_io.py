@@ -23,6 +23,7 @@ def saved(tmp_path):
     [
         CLEAN,
         CLEAN.strip(),
+        "0," + CLEAN.replace("\n7", "\n1,7"),
         CLEAN.replace(",", ", "),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "   ").replace("780", "  780"),
@@ -58,8 +59,9 @@ def test_files_as_people_save_them(saved, text):
     [
         (CLEAN + "\n782,-1,nan,1,1,1,1\n", "line 4: left is 'nan'"),
         (CLEAN.replace("10.5", "ten"), "line 1: left is 'ten'"),
-        (HEADER + CLEAN + "782,-1,5,6,7", "line 4: height is missing"),
-        (CLEAN + "782,-1,5,6,7,8", "line 3: score is missing"),
+        (HEADER + CLEAN + "782,-1,5,6,7\n", "line 4: height is missing"),
+        (HEADER + CLEAN + "782,-1,5,6,7", "line 4: the file ends in the middle of a row"),
+        (CLEAN + "782,-1,5,6,7,8\n", "line 3: score is missing"),
         (CLEAN + "782,-1,5,6,-7,8,1", "line 3: .* negative width"),
         (CLEAN + "782.5,-1,5,6,7,8,1", "line 3: the frame is 782.5"),
         (CLEAN * 30 + "782,-1,5,6,7,8,1,2,3\n", "line 61"),
@@ -74,7 +76,7 @@ def test_files_as_people_save_them(saved, text):
         ),
         ("1,10,20,30,40\n", "only 5 columns"),
         ("1,10,20,30,40,0.9\n", "column 6 looks like a score"),
-        ("0," + CLEAN.replace("\n7", "\n1,7"), "column 3 looks like an unset id"),
+        ("4," + CLEAN.replace("\n7", "\n9,7"), "column 3 looks like an unset id"),
         ("a,b,c,d,e,f,g\n" + CLEAN, "the header names no box"),
         (HEADER.replace("frame", "when") + CLEAN, "no column called frame"),
         (HEADER.replace(",id", ",frame") + CLEAN, "more than one column called frame"),
@@ -119,7 +121,7 @@ def test_embeddings_in_columns_or_in_a_file(saved, tmp_path):
         read_detections(saved(CLEAN), embeddings=tmp_path / "own.npy").embedding, embedding
     )
     with pytest.raises(InputError, match=r"own\.npy has 2 rows, but .*det\.txt has 4"):
-        read_detections(saved(CLEAN * 2), embeddings=tmp_path / "own.npy")
+        read_detections(saved(CLEAN + CLEAN.replace("78", "79")), embeddings=tmp_path / "own.npy")
 
 
 def test_an_array_is_never_unpickled_or_trusted_for_its_size(tmp_path):

@@ -1,0 +1,93 @@
+"""Columns of timestamps: numbers in some unit, dates with times, or times of day."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from graphtraj.runtime.arrays import refuse_first
+from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.tables.cells import Table
+
+FRAME_NAMES = (
+    *(
+        f"frame{end}"
+        for end in ("", "id", "number", "no", "num", "nr", "index", "idx", "count", "s")
+    ),
+    *("imageid", "imgid", "f"),
+)
+_CLOCKS = ("time", "timestamp", "t", "ts", "datetime", "frametime", "elapsed", "date")
+_UNITS = {
+    1.0: ("s", "sec", "secs", "seconds"),
+    1e3: ("ms", "msec", "millis", "milliseconds"),
+    1e6: ("us", "µs", "usec", "micros", "microseconds"),
+    1e9: ("ns", "nsec", "nanos", "nanoseconds"),
+}
+_UNIX_SECONDS = 1e9, 1e10  # from the year 2001 to 2286
+_TIME_OF_DAY = r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d*)?)$"
+_DAY = 86_400  # seconds
+
+
+class Times(NamedTuple):
+    """When each row was."""
+
+    values: np.ndarray
+    """As floats, [R]. Dates are seconds since 1970."""
+    per_second: float | None
+    """How much they grow in a second, if the file shows it."""
+    kind: str = "time"
+    """`"time"` for numbers; `"date"` or, where they had a time zone, `"utc"` for dates."""
+
+
+def find_time(table: Table) -> tuple[int, float | None] | None:
+    """The column whose name says that it holds times, and their units in a second if it says."""
+    for per_second, units in _UNITS.items():
+        names = [f"{clock}{unit}" for clock in (*_CLOCKS, "") for unit in units]
+        if (column := table.find([name for name in names if name not in ("s", "us")])) is not None:
+            return column, per_second
+    return None if (column := table.find(_CLOCKS)) is None else (column, None)
+
+
+def unix_unit(values: np.ndarray) -> float | None:
+    """The units in a second with which all `values` are the time since 1970, in our age."""
+    low, high = _UNIX_SECONDS
+    fitting = (unit for unit in _UNITS if low * unit <= values.min() <= values.max() < high * unit)
+    return next(fitting, None) if len(values) else None
+
+
+def parse_dates(texts: pd.Index) -> np.ndarray:
+    """Seconds for each ISO 8601 date with its time, or each time of day. NaN for other text."""
+    texts = texts.str.replace(",", ".")
+    if texts.str.match(_TIME_OF_DAY).any():
+        hours, minutes, seconds = texts.str.extract(_TIME_OF_DAY).to_numpy(float).T
+        return 3600 * np.nan_to_num(hours) + 60 * minutes + seconds
+    dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+    return (dates - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy(float)
+
+
+def holds_dates(table: Table, column: int) -> bool:
+    """Whether the column has dates or times of day, and not numbers."""
+    return bool(table.cells[column].head().astype(str).str.contains(r"\d:\d\d").any())
+
+
+def read_times(table: Table, column: int, per_second: float | None = None) -> Times:
+    """A column of timestamps. `per_second` is what its name says."""
+    if not holds_dates(table, column):
+        values = table.numbers([column], ["time"])[:, 0]
+        return Times(values, unix_unit(values) or per_second)
+    codes, texts = table.text(column, "time")
+    seconds = parse_dates(texts)[codes]
+    refuse_first(
+        np.isnan(seconds),
+        table.place,
+        lambda row: (
+            f"the time is {texts[codes[row]]!r}. Write it in seconds, as 13:45:07.25, "
+            "or as 2026-05-31 13:45:07.25"
+        ),
+    )
+    if not texts.str.match(_TIME_OF_DAY).any():
+        has_zone = texts.str.contains(r":\d\d(?:[.,]\d*)? ?(?:Z|[-+]\d)").any()
+        return Times(seconds, 1.0, "utc" if has_zone else "date")
+    if 0.99 * _DAY < np.diff(np.unique(seconds)).max(initial=0) < _DAY:
+        raise InputError(f"{table.path}: the times cross midnight. Write them with their dates")
+    return Times(seconds, 1.0)
