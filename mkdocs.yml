@@ -74,8 +74,9 @@ plugins:
               warn_unknown_params: false  # one line may describe several
               returns_named_value: false
               returns_multiple_items: false
-            filters: ["!^_"]
-            members_order: source
+            filters: ["!^_", "!^(message|aggregate|reset_parameters|extra_repr)$"]
+            members_order: [__all__, source]
+            show_labels: false
             merge_init_into_class: true
             separate_signature: true
             show_signature_annotations: true

@@ -56,3 +56,9 @@ class AsMarkdown(griffe.Extension):
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
         if obj.docstring:
             obj.docstring.value = as_markdown(obj.docstring.value)
+
+    def on_class_members(self, *, cls: griffe.Class, **_: Any) -> None:
+        """Leave out what `__init__` merely stores. Documented attributes and fields stay."""
+        for name, member in list(cls.members.items()):
+            if isinstance(member, griffe.Attribute) and not (member.docstring or member.annotation):
+                cls.del_member(name)

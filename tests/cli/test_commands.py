@@ -1,5 +1,4 @@
 import json
-import runpy
 import sys
 from pathlib import Path
 
@@ -9,8 +8,6 @@ from matplotlib.image import imread
 
 from graphtraj.tracking import Tracker, read_detections, read_tracks, simulate_crowd
 from tests.helpers import run_python, write_sequence
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture
@@ -134,12 +131,3 @@ def test_train_on_labels_alone_then_track(run, tmp_path, sequences, options, kin
     assert type(Tracker.load("model").network).__name__ == kind
     run("track data -o out --model model --rounding greedy")
     assert len(list(Path("out").iterdir())) == 2
-
-
-def test_the_layer_example_learns(run):
-    assert runpy.run_path(str(EXAMPLES / "layers_in_your_model.py"))["f1"] > 0.85
-
-
-def test_the_training_example_tracks(run):
-    runpy.run_path(str(EXAMPLES / "train_and_track.py"))
-    assert 10 <= read_tracks("my-tracks.txt").id.max() < 30

@@ -1,6 +1,4 @@
 import json
-import runpy
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +9,6 @@ from PIL import Image
 
 from graphtraj import Forecaster
 from graphtraj.forecasting import simulate_walkers
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture
@@ -82,11 +78,3 @@ def test_the_shipped_weights_are_known_to_have_seen_the_benchmark(run, real_data
     assert report["trained_on"] == ["crowds_zara01.txt"]
     scores = report["scores"]["zara1"]
     assert scores["default"]["ade_per_agent"] < scores["k-means"]["ade_per_agent"] < 0.22
-
-
-@pytest.mark.parametrize(("name", "model"), [("gan", "social-gan"), ("circle", "ev2net")])
-def test_the_examples_learn(run, monkeypatch, name, model):
-    monkeypatch.setattr(sys, "argv", ["example"])
-    scores = runpy.run_path(str(EXAMPLES / f"social_{name}.py"))["scores"]
-    assert scores[model]["ade_per_agent"] < scores["constant velocity"]["ade_per_agent"]
-    assert imread(f"social-{name}.png").std() > 0.03

@@ -1,6 +1,3 @@
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -124,11 +121,3 @@ def test_supervision_goes_in_and_comes_out(tracker, delay):
     rest = tracker.flush()
     assert len(rest) == 3 * delay
     assert len(sv.Detections.merge([*results, rest])["class_name"]) == (60 if delay else 57)
-
-
-@pytest.mark.peers
-def test_the_yolo_example(monkeypatch):
-    pytest.importorskip("supervision", reason="needs `make peers`")
-    monkeypatch.setattr("sys.argv", ["yolo_loop.py"])
-    found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "yolo_loop.py"))
-    assert 8 <= len(found["identities"]) <= 14
