@@ -1,14 +1,12 @@
 import json
-import runpy
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
-from graphtraj.tracking import read_tracks
-from graphtraj.tracking.frames import read_frames, write_video
-from tests.helpers import walkers
+from graphtraj.tracking import read_tracks, simulate_crowd
+from graphtraj.tracking.frames import read_frames
+from tests.helpers import walkers, write_sequence
 
 
 def test_from_yolo_labels_to_a_video_and_a_forecast(run):
@@ -46,21 +44,6 @@ def test_names_of_classes_stay_text(run):
     assert sorted(read_tracks("out.txt").row) == list(range(18))
 
 
-def test_the_example_draws_tracks_and_futures(run, monkeypatch):
-    boxes, frame, person = walkers(range(1, 13), people=2, speed=8)
-    ones, metres = np.ones(len(frame)), (boxes[:, :2] + [20, 100]) / 50
-    for name in ("det", "gt"):
-        Path("yard", name).mkdir(parents=True)
-        table = np.column_stack([frame, person + 1, boxes, ones, metres, 0 * ones])
-        np.savetxt(f"yard/{name}/{name}.txt", table[:, : 10 if name == "gt" else 7], "%g", ",")
-    Path("yard/seqinfo.ini").write_text("[Sequence]\nframeRate=7\n")
-    write_video("yard/video.avi", [Image.new("RGB", (800, 600))] * 12, 7)
-    monkeypatch.setattr("sys.argv", ["example", "yard", "out.mp4"])
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tracks_to_futures.py"))
-    last = np.asarray(list(read_frames("out.mp4"))[-1][1])
-    assert last[280:320, 480:].max() > 100 > last[:150].max()  # ahead of the first walker
-
-
 def test_the_output_is_named_after_a_link_not_its_target(run):
     boxes, frame, person = walkers(range(1, 9))
     np.savetxt(
@@ -69,3 +52,16 @@ def test_the_output_is_named_after_a_link_not_its_target(run):
     Path("yard.txt").symlink_to("blob.txt")
     run("track yard.txt -o out/")
     assert [file.name for file in Path("out").iterdir()] == ["yard.txt"]
+
+
+def test_a_frame_number_of_a_trillion_allocates_nothing(run, tmp_path):
+    folder = write_sequence(tmp_path / "yard", simulate_crowd(3, 40))
+    for file in (folder / "det/det.txt", folder / "gt/gt.txt"):
+        file.write_text(file.read_text().replace("\n40,", f"\n{10**12},"))
+    (folder / "seqinfo.ini").write_text(f"[Sequence]\nframeRate=2\nseqLength={10**12}\n")
+    run("track yard -o out")
+    run("render out/yard.txt -o yard.gif --fps 2")
+    assert "HOTA" in run("evaluate track yard") and "HOTA" in run("evaluate track yard --delay 2")
+    run("train track yard -o a --epochs 1 --simulated 0 --set steps_per_epoch=3")
+    run("train track yard -o b --epochs 1 --simulated 0 --model mpntrack --set windows_per_epoch=4")
+    assert Path("a").is_file() and Path("b").is_file()

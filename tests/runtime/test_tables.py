@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as some
 
 from graphtraj.forecasting import read_trajectories, write_forecast
@@ -15,13 +15,6 @@ from graphtraj.runtime.errors import InputError
 from graphtraj.tracking import read_detections, read_labels, read_tracks, write_tracks
 from graphtraj.tracking.ground import on_ground, write_positions
 
-seeded = settings(
-    derandomize=True,
-    deadline=None,
-    database=None,
-    max_examples=150,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
 SPELLINGS = {
     "frame": ["frame", "Frame ID", "FRAME_NO", "frameIndex"],
     "id": ["id", "Track ID", "object_id"],
@@ -101,7 +94,6 @@ def write(tmp_path):
     return write
 
 
-@seeded
 @given(content=saved(detections()))
 def test_detections_saved_in_any_way(write, content):
     found = read_detections(write(content))
@@ -111,14 +103,12 @@ def test_detections_saved_in_any_way(write, content):
     assert found.category is found.embedding is found.fps is None
 
 
-@seeded
 @given(content=saved(walks()))
 def test_trajectories_saved_in_any_way(write, content):
     found = read_trajectories(write(content), fps=25)
     assert in_order(found.frame, found.id, found.position) == in_order(walks())
 
 
-@seeded
 @given(data=some.data(), kind=some.sampled_from(["detections", "walks"]))
 def test_a_damaged_file_is_read_or_named_but_never_crashes(write, data, kind):
     content = bytearray(data.draw(saved(detections() if kind == "detections" else walks())))

@@ -112,3 +112,13 @@ def test_kitti(tmp_path):
         assert_the_boxes(found)
         assert found.category[found.usable_rows()].tolist() == ["car", "van", "car"]
     assert read_labels(file).id.tolist() == [0, 1, 0]
+
+
+def test_yolo_rows_with_the_score_first_and_rows_written_twice(tmp_path):
+    files = {
+        "2.txt": "0 .9 .125 .4 .15 .4\n3 .8 .55 .55 .1 .1\n",
+        "10.txt": "0 .95 .135 .4 .15 .4\n",
+    }
+    assert_the_boxes(read_detections(write(tmp_path, files), image_size=(200, 100)))
+    with pytest.raises(InputError, match=r"2\.txt, line 3: a duplicate row"):
+        read_detections(write(tmp_path, {"2.txt": 2 * files["2.txt"]}))

@@ -1,6 +1,9 @@
 import networkx as nx
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+from scipy.optimize import linear_sum_assignment
 
 from graphtraj.tracking import rounding
 from graphtraj.tracking.rounding import (
@@ -62,3 +65,20 @@ def test_constraint_satisfaction_counts_sides_that_have_a_link():
 
 def test_tracks_are_connected_components():
     assert track_numbers(np.array([0, 2]), np.array([2, 4]), 6).tolist() == [0, 1, 0, 2, 0, 3]
+
+
+chances = some.sampled_from([0, 0.3, 0.5, 0.6, 0.75, 0.9, 1])
+
+
+@given(links=some.dictionaries(some.tuples(*[some.integers(0, 6)] * 2), chances, min_size=1))
+def test_any_links_round_to_the_best_assignment(links):
+    (earlier, later), probability = np.array(list(links)).T, np.array(list(links.values()))
+    gain = np.zeros((7, 7))
+    gain[earlier, later] = np.maximum(2 * probability - 1, 0)
+    best = gain[linear_sum_assignment(gain, maximize=True)].sum()
+    for rounded in (round_greedily, round_exactly):
+        kept = rounded(earlier, later, probability)
+        assert len(set(earlier[kept])) == len(set(later[kept])) == kept.sum()
+        assert (probability[kept] >= 0.5).all()
+        assert gain.max() <= gain[earlier[kept], later[kept]].sum() <= best + 1e-9
+    assert gain[earlier[kept], later[kept]].sum() == pytest.approx(best)
