@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+QUICK := not (peers or triton or processes or manual or wheel)
+OLDEST ?= .venv/oldest
 
-.PHONY: install demo test lint peers test-peers test-triton test-processes test-manual docs benchmarks
+.PHONY: install demo wheel lint peers docs benchmarks
+.PHONY: test test-peers test-triton test-processes test-manual test-wheel test-oldest
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -19,6 +22,14 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 	$(PIP) --editable '.[triton]'
 	touch $@
 
+# trackeval asks for a newer NumPy than our oldest, but scores without it.
+$(OLDEST)/installed: pyproject.toml constraints-oldest.txt
+	test -x $(OLDEST)/bin/python || $(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints-oldest.txt \
+		--editable '.[video,downloads,radar]' pytest hypothesis tabulate
+	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints-oldest.txt --no-deps trackeval
+	touch $@
+
 install: .venv/installed
 
 peers: .venv/peers-installed
@@ -26,8 +37,12 @@ peers: .venv/peers-installed
 demo: install
 	$(BIN)/graphtraj demo
 
+# The wheel is made from the sdist, so nothing that an earlier build left behind gets into it.
+wheel: install
+	$(BIN)/python -m build
+
 test: install
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not (peers or triton or processes or manual)'
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m '$(QUICK)'
 
 test-peers: peers
 	$(BIN)/python -m pytest -m peers
@@ -41,6 +56,13 @@ test-processes: install
 
 test-manual: install
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 -m manual
+
+test-wheel: install
+	$(BIN)/python -m pytest -m wheel tests/install
+
+# With the lowest versions that pyproject.toml allows. On Linux, that torch is a download of 3 GB.
+test-oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/python -m pytest -m '$(QUICK)'
 
 docs: install
 	$(BIN)/mkdocs build --strict
