@@ -21,7 +21,7 @@ from graphtraj.cli.options import (
     recipe_and_options,
 )
 from graphtraj.cli.output import print_nowcast_scores
-from graphtraj.cli.radar_options import as_time, with_hints
+from graphtraj.cli.radar_options import with_hints
 from graphtraj.cli.training import save_trained, with_hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import check_output
@@ -57,36 +57,43 @@ def nowcast(
 ) -> None:
     """Write the next frames of rain as CF NetCDF, and an animation."""
     from graphtraj.nowcasting import Nowcaster
-    from graphtraj.nowcasting.formats.detection import holds_other_data
-    from graphtraj.nowcasting.io import as_radar, find_frames, group_frames
+    from graphtraj.nowcasting.folders import find_recent_frames
+    from graphtraj.nowcasting.io import as_radar
+    from graphtraj.nowcasting.names import as_time
+    from graphtraj.nowcasting.output import check_replaceable
 
-    into_folder = names_folder(out)
+    into_folder, until = names_folder(out), None if at is None else as_time(at, "--at")
     if not into_folder and Path(out).suffix.lower() not in (".nc", ".nc4"):
         raise InputError(f"{out}: a nowcast is a NetCDF file; end its name in .nc")
-    files = find_frames(inputs, hints)
-    jobs = [(Path(out), files)]
-    if into_folder:
-        names: dict[str, Path] = {}
-        jobs = []
-        for source, group in group_frames(files).items():
-            name = source.resolve().name if source.is_dir() else source.stem
-            if names.setdefault(name, source) != source:
-                raise InputError(f"{names[name]} and {source} would both give {name}.nc")
-            jobs.append((Path(out, f"{name}.nc"), group))
-    for target, _ in jobs:
+    files = find_recent_frames(inputs, hints, until, into_folder)
+    jobs = _by_sequence(files, Path(out)) if into_folder else [(Path(out), None, files)]
+    for target, source, _ in jobs:
         for path in _outputs(target, animation):
             check_output(path, [*files, model])
-            if holds_other_data(path):
-                raise InputError(
-                    f"{path} is no nowcast, and would be overwritten; choose another output"
-                )
+            check_replaceable(path, source)
     nowcaster = Nowcaster.load(model, device)
-    for target, group in own_share(jobs):
+    for target, source, group in own_share(jobs):
         outputs = _outputs(target, animation)
         if skip_finished and all(is_finished(path, [*group, model]) for path in outputs):
             print(f"{target} is finished already", file=sys.stderr)
         else:
-            _nowcast_one(nowcaster, as_radar(group, hints), horizon, at, target, animation)
+            radar = as_radar(group, hints, horizon)
+            last = radar.last if until is None else radar.step_at(until)
+            _nowcast_one(nowcaster, radar, last, horizon, outputs, source)
+
+
+def _by_sequence(files: Any, folder: Path) -> list[tuple[Path, Any, Any]]:
+    """The output in `folder`, the source and the files of each sequence."""
+    from graphtraj.nowcasting.io import group_frames
+
+    names: dict[str, Path] = {}
+    jobs = []
+    for source, group in group_frames(files).items():
+        name = source.resolve().name if source.is_dir() else source.stem
+        if (other := names.setdefault(name.casefold(), source)) != source:  # as some disks do
+            raise InputError(f"{other} and {source} would both give {name}.nc")
+        jobs.append((folder / f"{name}.nc", source, group))
+    return jobs
 
 
 def _outputs(target: Path, animation: bool) -> list[Path]:
@@ -94,29 +101,29 @@ def _outputs(target: Path, animation: bool) -> list[Path]:
 
 
 def _nowcast_one(
-    nowcaster: Any, radar: Any, horizon: int, at: str | None, out: Path, animation: bool
+    nowcaster: Any, radar: Any, last: int, horizon: int, outputs: list[Path], source: Path | None
 ) -> None:
     from graphtraj.nowcasting import write_nowcast
-    from graphtraj.nowcasting.validation import check_request
+    from graphtraj.nowcasting.limits import check_request
+    from graphtraj.nowcasting.plots import animate_nowcast
 
-    request, gif = (horizon, radar.step_minutes, radar.pixel_km), out.with_suffix(".gif")
-    check_request(radar.grid.shape, *request)
-    last = radar.last if at is None else radar.step_at(as_time(at, "--at"))
+    request, newest = (horizon, radar.step_minutes, radar.pixel_km), radar.frame(last)
+    check_request(radar.name, radar.grid.shape, *request)
     past = radar.context(last)
     if missing := [age for age in range(len(past)) if last - age not in radar.frames]:
         ages = ", ".join(f"{age * radar.step_minutes:g}" for age in missing)
-        warnings.warn(f"no frame {ages} minutes before {radar.frames[last].name}", stacklevel=1)
-    forecast = nowcaster.predict(past, *request)
-    write_nowcast(out, forecast, radar, last)
-    if animation:
-        from graphtraj.nowcasting.plots import animate_nowcast
-
+        warnings.warn(f"no frame {ages} minutes before {newest.name}", stacklevel=1)
+    try:
+        forecast = nowcaster.predict(past, *request)
+    except InputError as error:
+        raise InputError(f"{newest.name}: {error}") from None
+    write_nowcast(outputs[0], forecast, radar, last, source)
+    for gif in outputs[1:]:
         animate_nowcast(gif, past, forecast, radar, last)
     print(
-        f"{horizon} steps of {radar.step_minutes:g} minutes after "
-        f"{radar.frames[last].time or radar.frames[last].name}, on {past.shape[1]} x "
-        f"{past.shape[2]} pixels of {radar.pixel_km:g} km, in {out}"
-        + (f" and {gif}" if animation else ""),
+        f"{horizon} steps of {radar.step_minutes:g} minutes after {newest.time or newest.name}, "
+        f"on {past.shape[1]} x {past.shape[2]} pixels of {radar.pixel_km:g} km, "
+        f"in {' and '.join(map(str, outputs))}",
         file=sys.stderr,
     )
 
@@ -142,7 +149,8 @@ def train(
 ) -> None:
     """Train a nowcaster: the default one, or a plain PredRNN or ConvLSTM."""
     from graphtraj.nowcasting import Nowcaster
-    from graphtraj.nowcasting.io import as_events, find_frames
+    from graphtraj.nowcasting.folders import find_frames
+    from graphtraj.nowcasting.io import as_events
     from graphtraj.nowcasting.nowcaster import SHIPPED_WEIGHTS
     from graphtraj.nowcasting.training import recipe_for, train_nowcaster
     from graphtraj.runtime.training import checkpoint_path
@@ -179,13 +187,14 @@ def evaluate(
     """Print CSI, POD, FAR, FSS, MAE and RMSE beside persistence and extrapolation."""
     from graphtraj.nowcasting import Nowcaster
     from graphtraj.nowcasting.evaluation import evaluate_nowcaster
-    from graphtraj.nowcasting.io import as_radar, find_frames, group_frames
+    from graphtraj.nowcasting.folders import find_frames
+    from graphtraj.nowcasting.io import as_radar, group_frames
     from graphtraj.nowcasting.nowcaster import SHIPPED_WEIGHTS
 
     nowcaster, options = Nowcaster.load(model, device), (horizon, threshold or (1, 4), window_km)
     jobs = {}
     for group in group_frames(find_frames(data, hints)).values():
-        radar = as_radar(group, hints)
+        radar = as_radar(group, hints, horizon)
         score = partial(
             evaluate_nowcaster, nowcaster, radar, *options, progress=f"Scoring {radar.name}"
         )

@@ -1,28 +1,13 @@
 """The options that say what radar files leave unsaid, which all nowcasting commands take."""
 
-from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any
 
 from typer import Option
 
 from graphtraj.cli.options import assignments, with_options
-from graphtraj.runtime.errors import InputError
 
 _option = partial(Option, rich_help_panel="What the files do not say")
-
-
-def as_time(text: str | None, option: str) -> Any:
-    """An ISO 8601 time as a `numpy.datetime64` in UTC."""
-    import numpy as np
-
-    try:
-        time = None if text is None else datetime.fromisoformat(text)
-    except ValueError:
-        raise InputError(f"{option} takes a time such as 2024-05-01T12:30, not {text!r}") from None
-    if time is not None and time.tzinfo is not None:
-        time = time.astimezone(UTC).replace(tzinfo=None)
-    return time and np.datetime64(time, "s")
 
 
 def _hints(
@@ -58,7 +43,7 @@ def _hints(
         zr,
         step_minutes,
         pixel_km,
-        as_time(start, "--start"),
+        start,
         time_format,
         variable,
         importer,

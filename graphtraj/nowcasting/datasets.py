@@ -1,6 +1,7 @@
 """An archive as training reads it: converted once, frame by frame, into a file on disk."""
 
 import hashlib
+import math
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -53,16 +54,21 @@ def convert(radar: Radar, folder: Path | None, progress: bool) -> tuple[Series, 
     wetness, censuses, digests, contents = [], [], [], hashlib.sha256()
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=folder) as file:
+    with tempfile.TemporaryFile(buffering=0, dir=folder) as file:
         for step in with_progress(steps, f"Reading {radar.name}" if progress else None):
             rain = radar.read([step])
             frame = pooled(torch.from_numpy(rain), factor)[0].half().numpy()
-            file.write(frame.data)
+            try:
+                frame.tofile(file)
+            except OSError as error:
+                raise OSError(
+                    f"{folder or tempfile.gettempdir()} has no room for the "
+                    f"{2 * math.prod(shape):,} bytes of {radar.name} that training needs ({error})"
+                ) from error
             contents.update(frame.data)
             wetness.append(interest(frame).sum())
             censuses.append(census(rain[0]))
             digests += [digest(rain[0])] if wetness[-1] else []
-        file.flush()
         stored = np.memmap(file, np.float16, "r", shape=shape)
     scales = radar.step_minutes, radar.pixel_km * factor
     is_usable = ~np.logical_or(*outages(censuses))

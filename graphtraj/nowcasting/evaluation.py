@@ -2,18 +2,18 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from graphtraj.models.rain_features import IMPOSSIBLE
 from graphtraj.nowcasting import baselines
+from graphtraj.nowcasting.limits import check_request
 from graphtraj.nowcasting.metrics import Scores
 from graphtraj.nowcasting.nowcaster import Nowcaster
 from graphtraj.nowcasting.outages import census, outages
 from graphtraj.nowcasting.records import CONTEXT, HORIZON, Radar, digest
-from graphtraj.nowcasting.validation import check_request
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.progress import with_progress
 
@@ -25,12 +25,24 @@ BASELINES: dict[str, Method] = {
 }
 
 
-def _observed(radar: Radar, last: int, horizon: int) -> np.ndarray:
-    """The context and what follows it, with NaN for outages and for clutter."""
-    rain = radar.read(range(last + 1 - CONTEXT, last + 1 + horizon))
-    rain[outages(map(census, rain))[1]] = np.nan
-    rain[rain > IMPOSSIBLE] = np.nan
-    return rain
+def _windows(radar: Radar, cases: Iterable[int], horizon: int) -> Iterator[list[np.ndarray]]:
+    """Each case's context and what follows it, with NaN for outages and for clutter. The frames
+    that cases share are read once."""
+
+    def read(step: int) -> tuple[np.ndarray, Any]:
+        (rain,) = radar.read([step])
+        counted = census(rain)
+        rain[rain > IMPOSSIBLE] = np.nan
+        return rain, counted
+
+    held: dict[int, tuple[np.ndarray, Any]] = {}
+    missing = np.broadcast_to(np.float32(np.nan), radar.grid.shape)
+    for last in cases:
+        steps = range(last + 1 - CONTEXT, last + 1 + horizon)
+        held = {step: held[step] for step in steps if step in held}
+        held |= {step: read(step) for step in steps if step not in held}
+        is_blank = outages(held[step][1] for step in steps)[1]
+        yield [missing if blank else held[s][0] for s, blank in zip(steps, is_blank, strict=True)]
 
 
 def evaluate_nowcaster(
@@ -51,7 +63,7 @@ def evaluate_nowcaster(
         `cases`, `step_minutes`, and `methods`: for each its `Scores.summary` over all leads, with
         a list of the same for each lead under `leads`.
     """
-    check_request(radar.grid.shape, horizon, radar.step_minutes, radar.pixel_km)
+    check_request(radar.name, radar.grid.shape, horizon, radar.step_minutes, radar.pixel_km)
     if not all(0 < value < math.inf for value in (*thresholds, window_km)):
         raise InputError("thresholds and the window must be numbers above 0")
     final = radar.last - horizon
@@ -60,17 +72,20 @@ def evaluate_nowcaster(
     window = max(round(min(window_km / radar.pixel_km, 2 * max(radar.grid.shape))), 1)
     scores = {name: Scores(horizon, thresholds, window) for name in methods}
     known, is_known, count = set(nowcaster.settings.trained_on), False, 0
-    for last in with_progress(cases, progress):
-        rain = _observed(radar, last, horizon)
-        past, future, is_usable = rain[:CONTEXT], rain[CONTEXT:], np.isfinite(rain).any((1, 2))
-        if not is_usable[CONTEXT - 2 : CONTEXT].all():
+    for rain in _windows(radar, with_progress(cases, progress), horizon):
+        if not all(np.isfinite(frame).any() for frame in rain[CONTEXT - 2 : CONTEXT]):
             continue
+        past, future = np.stack(rain[:CONTEXT]), rain[CONTEXT:]
         count += 1
         is_known |= digest(past[-1]) in known
         for name, method in methods.items():
-            forecast = method(past, horizon, radar.step_minutes, radar.pixel_km)
-            for lead, frames in enumerate(zip(forecast, future, strict=True)):
-                scores[name].add(lead, *frames)
+            try:
+                forecast = method(past, horizon, radar.step_minutes, radar.pixel_km)
+            except InputError as error:
+                raise InputError(f"{radar.name}: {error}") from None
+            for lead, observed in enumerate(future):
+                scores[name].add(lead, forecast[lead], observed)
+            del forecast  # before the next one is made
     if not count:
         raise InputError(
             f"{radar.name} has {len(radar.frames)} frames, "

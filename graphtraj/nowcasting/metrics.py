@@ -1,14 +1,33 @@
 """Scores of nowcasts, from sums that are pooled over cases before anything is divided."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import uniform_filter
+
+_dot = partial(np.einsum, "i,i", dtype=np.float64)  # BLAS would start threads beside torch's
 
 
 def _ratio(above: Any, below: Any) -> float | None:
     return float(above / below) if below else None
+
+
+def _counts_around(events: np.ndarray, window: int) -> np.ndarray:
+    """In the square around each pixel, flat. Sums of runs that double in length are exact, and
+    several times as fast as SciPy's `uniform_filter`."""
+    counts = events.astype(np.min_scalar_type(window * window))
+    for _ in range(2):
+        size, reach = len(counts), min(window, 2 * len(counts))
+        runs = np.pad(counts, ((reach // 2, (reach - 1) // 2), (0, 0)))
+        counts, start = np.zeros_like(counts), 0
+        for length in (1 << power for power in range(reach.bit_length())):
+            if reach & length:
+                counts += runs[start : start + size]
+                start += length
+            runs = runs[:-length] + runs[length:]
+        counts = counts.T
+    return counts.ravel()
 
 
 class Scores:
@@ -25,7 +44,7 @@ class Scores:
     def __init__(self, horizon: int, thresholds: Sequence[float], window: int) -> None:
         self.thresholds, self.window = thresholds, window
         self.errors = np.zeros((horizon, 3))  # pixels, absolute, squared
-        # Hits, forecast and observed events; of their shares, the product and the two squares.
+        # Hits, forecast and observed events; of their counts around, the product and the squares.
         self.events = np.zeros((horizon, len(thresholds), 5))
 
     def add(self, lead: int, forecast: np.ndarray, observed: np.ndarray) -> None:
@@ -33,11 +52,12 @@ class Scores:
         is_scored = np.isfinite(observed)
         pair = [np.where(is_scored & np.isfinite(f), f, 0) for f in (forecast, observed)]
         error = np.subtract(*pair, dtype=np.float64).ravel()
-        self.errors[lead] += np.count_nonzero(is_scored), abs(error).sum(), np.square(error).sum()
+        np.abs(error, out=error)
+        self.errors[lead] += np.count_nonzero(is_scored), error.sum(), _dot(error, error)
         for sums, threshold in zip(self.events[lead], self.thresholds, strict=True):
             said, came = (rain >= rain.dtype.type(threshold) for rain in pair)
-            a, b = (uniform_filter(e, self.window, np.float32, "constant") for e in (said, came))
-            shares = (product.sum(dtype=np.float64) for product in (a * b, a * a + b * b))
+            a, b = (_counts_around(events, self.window) for events in (said, came))
+            shares = _dot(a, b), _dot(a, a) + _dot(b, b)
             sums += [*map(np.count_nonzero, (said & came, said, came)), *shares]
 
     def summary(self, leads: slice = slice(None)) -> dict[str, Any]:

@@ -1,8 +1,8 @@
-"""What the names of files say about their time or their order."""
+"""Times that are written as text, and the order that the names of files give."""
 
 import re
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,16 @@ _STAMP = re.compile(
 _DIGITS = {"Y": 4, "j": 3} | dict.fromkeys("ymdHMS", 2)
 _ADVICE = "say where the time is with --time-format, such as %y%m%d%H%M"
 _DAY = 24 * 60
+
+
+def as_time(text: object, option: str) -> np.datetime64:
+    """An ISO 8601 time, in UTC."""
+    try:
+        time = datetime.fromisoformat(str(text))
+        time = time if time.tzinfo is None else time.astimezone(UTC).replace(tzinfo=None)
+    except (ValueError, OverflowError):
+        raise InputError(f"{option} takes a time such as 2024-05-01T12:30, not {text!r}") from None
+    return np.datetime64(time, "s")
 
 
 def time_in_name(path: Path, time_format: str | None) -> np.datetime64 | None:

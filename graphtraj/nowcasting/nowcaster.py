@@ -15,7 +15,7 @@ from graphtraj.nowcasting.networks import Settings, plan, render
 from graphtraj.nowcasting.records import CONTEXT, HORIZON
 from graphtraj.nowcasting.resolution import pooled, pooling_factor
 from graphtraj.nowcasting.tiles import Span, spans
-from graphtraj.nowcasting.validation import as_context, check_request, usable_frames
+from graphtraj.nowcasting.validation import as_context, usable_frames
 from graphtraj.runtime.devices import Device, as_device
 from graphtraj.runtime.model_files import load_model, restore, save_model
 
@@ -62,11 +62,12 @@ class Nowcaster:
             step_minutes: From one frame to the next.
             pixel_km: The side of a pixel.
         """
-        frames = as_context(rain)
-        check_request(frames.shape[1:], horizon, step_minutes, pixel_km)
+        frames = as_context(rain, horizon, step_minutes, pixel_km)
         is_usable, factor = usable_frames(frames), pooling_factor(pixel_km)
         # Older frames say how the rain moves and changes, but no longer where it is.
-        is_covered = np.isfinite(frames[np.flatnonzero(is_usable)[-2:]]).any(0)
+        is_covered = np.zeros(frames.shape[1:], bool)
+        for step in np.flatnonzero(is_usable)[-2:]:
+            is_covered |= np.isfinite(frames[step])
         out = np.empty((horizon, *frames.shape[1:]), np.float32)
         out[:] = np.where(is_covered, np.float32(0), np.float32(np.nan))
         if not is_usable.any():
@@ -80,17 +81,20 @@ class Nowcaster:
                 past = self._read(frames, is_usable[: len(frames) - late], tile, factor)
                 planned = plan(self.network, past, leads, *past.new_tensor([[minutes], [km]]))
                 _write(torch.from_numpy(out), planned, tile, factor)
+                del past, planned  # before the next tile's are made
         return out
 
     def _read(
         self, frames: np.ndarray, is_usable: np.ndarray, tile: tuple[Span, ...], factor: int
     ) -> Tensor:
         """A tile in the network's resolution, after as many frames of NaN as it lacks."""
-        part = frames[: len(is_usable), tile[0].read, tile[1].read]
-        past = np.full((CONTEXT, *part.shape[1:]), np.nan, np.float32)
-        np.copyto(past[-len(part) :], part, where=is_usable[:, None, None])
-        like = next(self.network.parameters(), torch.empty(0))
-        return pooled(torch.from_numpy(past).to(like), factor).unsqueeze(0)
+        like, past = next(self.network.parameters(), torch.empty(0)), []
+        for frame, is_seen in zip(frames[:, tile[0].read, tile[1].read], is_usable, strict=False):
+            # One by one, since a tile of fine pixels may be the whole grid.
+            coarse = pooled(torch.from_numpy(frame.copy()).to(like)[None], factor)[0]
+            past.append(coarse if is_seen else coarse.fill_(torch.nan))
+        lacking = [torch.full_like(past[0], torch.nan)] * (CONTEXT - len(past))
+        return torch.stack(lacking + past).unsqueeze(0)
 
 
 def _write(out: Tensor, planned: Any, tile: tuple[Span, ...], factor: int) -> None:

@@ -1,13 +1,16 @@
 """Writes a nowcast as CF NetCDF."""
 
+import errno
+import hashlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from graphtraj.nowcasting.formats.detection import OUR_MARK
+from graphtraj.nowcasting.formats.detection import OUR_MARK, our_attributes
 from graphtraj.nowcasting.records import Radar
-from graphtraj.runtime.errors import import_extra
+from graphtraj.runtime.arrays import as_array
+from graphtraj.runtime.errors import InputError, import_extra
 from graphtraj.runtime.files import atomic_path
 
 _RAIN = {
@@ -16,41 +19,93 @@ _RAIN = {
     "units": "mm h-1",
     "comment": "Missing values have no radar coverage.",
 }
-_TIMES = {"units": "seconds since 1970-01-01 00:00:00", "calendar": "standard", "dtype": "int64"}
+_TIMES = {"units": "seconds since 1970-01-01", "calendar": "standard"}
+_CHUNK = 1024  # pixels to a side
+
+
+def _sequence_id(source: Path) -> str:
+    """Tells folders of one name apart, and does not give their paths away."""
+    return hashlib.sha256(bytes(source.resolve())).hexdigest()[:16]
+
+
+def check_replaceable(path: Path, source: Path | None = None) -> None:
+    """Refuse to write over a NetCDF file or a GIF that is no nowcast, or over the nowcast of
+    another sequence than `source`."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        if not file.read(4).startswith((b"CDF", b"\x89HDF", b"GIF")):
+            return
+    if (found := our_attributes(path)) is None:
+        raise InputError(f"{path} is no nowcast, and would be overwritten; choose another output")
+    if source and found.get("sequence_id") not in (None, _sequence_id(source)):
+        raise InputError(
+            f"{path} is the nowcast of another sequence than {source}, and would be overwritten; "
+            "delete it, or choose another output"
+        )
 
 
 def write_nowcast(
-    path: str | Path, forecast: np.ndarray, radar: Radar, last: int | None = None
+    path: str | Path,
+    forecast: np.ndarray,
+    radar: Radar,
+    last: int | None = None,
+    source: Path | None = None,
 ) -> None:
-    """Write `forecast` [horizon, H, W] on the grid of `radar`, from its step `last`, by default
-    its newest. Where the frames have no times, `forecast_period` takes the place of `time`."""
-    import_extra("netCDF4", "radar")
-    xarray, grid = import_extra("xarray", "radar"), radar.grid
-    issued = radar.frames[radar.last if last is None else last].time
-    minutes, axis = radar.step_minutes * np.arange(1.0, len(forecast) + 1), "forecast_period"
-    coordinates: dict[str, Any] = {
-        name: (found.dims, found.values, found.attrs) for name, found in grid.coordinates.items()
-    }
-    encoding: dict[str, Any] = {name: {"_FillValue": None} for name in (*coordinates, axis)}
-    if issued is not None:
-        times = {
-            "time": issued + np.rint(60 * minutes).astype("m8[s]"),
-            "forecast_reference_time": issued,
-        }
-        for name, values in times.items():
-            dims = ("time",) * np.ndim(values)
-            coordinates[name] = dims, np.asarray(values, "M8[ns]"), {"standard_name": name}
-            encoding[name] = _TIMES
-    along = axis if issued is None else "time"
-    coordinates[axis] = along, minutes, {"standard_name": axis, "units": "minutes"}
+    """Write `forecast` [horizon, H, W] on the grid of `radar`. Where the frames have no times,
+    `forecast_period` takes the place of `time`.
 
-    mapping = {"grid_mapping": "crs"} if grid.mapping else {}
-    fields: dict[str, Any] = {
-        "precipitation_rate": ((along, *grid.dims), forecast, _RAIN | mapping)
-    }
-    if mapping:
-        fields["crs"] = (), np.int8(0), grid.mapping
-    encoding["precipitation_rate"] = {"zlib": True, "complevel": 1, "chunksizes": (1, *grid.shape)}
-    dataset = xarray.Dataset(fields, coordinates, {"Conventions": "CF-1.9", "source": OUR_MARK})
+    Args:
+        last: The step that the nowcast starts from, by default the newest.
+        source: The sequence's folder or file. If given, only its own nowcasts are overwritten.
+    """
+    netcdf, issued = import_extra("netCDF4", "radar"), radar.frame(last).time
+    forecast = as_array(forecast, "forecast", np.float32, ("horizon", *radar.grid.shape))
+    check_replaceable(Path(path), source)
     with atomic_path(Path(path)) as scratch:
-        dataset.to_netcdf(scratch, engine="netcdf4", encoding=encoding)
+        try:
+            with netcdf.Dataset(scratch, "w") as file:
+                file.setncatts({"Conventions": "CF-1.9", "source": OUR_MARK})
+                if source:
+                    file.sequence_id = _sequence_id(source)
+                rain = _describe(file, radar, len(forecast), issued)
+                for lead, frame in enumerate(forecast):  # Ctrl-C is heard between them
+                    rain[lead] = frame
+        except (RuntimeError, OSError) as error:  # NetCDF hides the cause, or gives a wrong one
+            cause = getattr(error, "strerror", error)
+            raise OSError(errno.EIO, f"{cause}; the disk may be full", str(path)) from error
+
+
+def _describe(file: Any, radar: Radar, horizon: int, issued: np.datetime64 | None) -> Any:
+    """Writes the coordinates, and returns the variable for the rain."""
+
+    def add(name: str, dims: tuple[str, ...], values: Any, attrs: Any) -> None:
+        variable = file.createVariable(name, values.dtype.newbyteorder("="), dims)
+        variable[...] = values
+        variable.setncatts(attrs)
+
+    grid, minutes = radar.grid, radar.step_minutes * np.arange(1.0, horizon + 1)
+    dims = "forecast_period" if issued is None else "time", *grid.dims
+    for dim, size in zip(dims, (horizon, *grid.shape), strict=True):
+        file.createDimension(dim, size)
+    for name, axis in grid.coordinates.items():
+        add(name, axis.dims, axis.values, axis.attrs)
+    period = {"standard_name": "forecast_period", "units": "minutes"}
+    add("forecast_period", dims[:1], minutes, period)
+    if issued is not None:
+        seconds = issued.astype("M8[s]").astype(np.int64)
+        valid = seconds + np.rint(60 * minutes).astype(np.int64)
+        for name, values in (("time", valid), ("forecast_reference_time", seconds)):
+            add(name, dims[: values.ndim], values, {"standard_name": name} | _TIMES)
+    attrs = dict(_RAIN)
+    if beside := [name for name in file.variables if name not in dims]:
+        attrs["coordinates"] = " ".join(beside)
+    if grid.mapping:
+        add("crs", (), np.int8(0), grid.mapping)
+        attrs["grid_mapping"] = "crs"
+    chunks = 1, *(min(side, _CHUNK) for side in grid.shape)
+    rain = file.createVariable(
+        "precipitation_rate", "f4", dims, "zlib", complevel=1, chunksizes=chunks, fill_value=np.nan
+    )
+    rain.setncatts(attrs)
+    return rain

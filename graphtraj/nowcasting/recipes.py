@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from graphtraj.nowcasting.limits import MOST_BATCH_PIXELS
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.settings import check_numbers
 
@@ -50,6 +51,11 @@ class Recipe:
         check_numbers(self, positive, shares | limits)
         if self.crop < 16:
             raise InputError(f"crop must be at least 16, not {self.crop}")
+        if self.batch_size * self.crop**2 > MOST_BATCH_PIXELS:
+            raise InputError(
+                f"a batch_size of {self.batch_size} with a crop of {self.crop} is more than the "
+                f"{MOST_BATCH_PIXELS:,} pixels that a batch may have"
+            )
 
 
 DEFAULT = Recipe()

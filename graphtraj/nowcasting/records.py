@@ -8,22 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from graphtraj.models.rain_features import HEAVIEST
+from graphtraj.nowcasting.limits import check_request
 from graphtraj.nowcasting.units import Hints, settle_unit
 from graphtraj.runtime.errors import InputError
 
 CONTEXT, HORIZON = 6, 12  # frames in and out
 WET = 0.3  # mm/h
 JITTER = 0.25  # of a step: how far a frame may be from its time
-_LATE = 0.1  # of a step: a scan that ends some seconds late still counts for its minute
-_MOST_PIXELS = 1 << 27
-
-
-def check_size(name: object, height: int, width: int) -> None:
-    """Before a frame is read: a small file can unpack to more than the memory holds."""
-    if not 0 < height * width <= _MOST_PIXELS:
-        raise InputError(
-            f"{name} has {height} x {width} pixels; a frame may have 1 to {_MOST_PIXELS:,}"
-        )
+LATE = 0.1  # of a step: a scan that ends some seconds late still counts for its minute
 
 
 @dataclass(frozen=True)
@@ -71,6 +63,8 @@ class Frame:
     read: Callable[[], tuple[np.ndarray, Grid]]
     """Gives mm/h, [H, W], with NaN where there is no coverage."""
     time: np.datetime64 | None = None
+    shape: tuple[int, ...] | None = None
+    """If the file gives it without being read."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +83,10 @@ class Radar:
         cls, rain: np.ndarray, step_minutes: float, pixel_km: float, name: str = "rain"
     ) -> Self:
         """From mm/h, [T, H, W]. A memory map stays on disk."""
-        grid = Grid(rain.shape[1:], pixel_km)
+        if np.ndim(rain) != 3 or not len(rain):
+            raise InputError(f"{name} must have shape [T, H, W], not {list(np.shape(rain))}")
+        grid = Grid(tuple(np.shape(rain)[1:]), pixel_km)
+        check_request(name, grid.shape, 1, step_minutes, pixel_km)
 
         def frame(step: int) -> Frame:
             unit = settle_unit(f"{name}[{step}]", Hints(unit="mm/h"))
@@ -102,6 +99,12 @@ class Radar:
     def last(self) -> int:
         return max(self.frames)
 
+    def frame(self, step: int | None = None) -> Frame:
+        """By default the newest."""
+        if (found := self.frames.get(self.last if step is None else step)) is None:
+            raise InputError(f"{self.name} has no frame at step {step!r}; its last is {self.last}")
+        return found
+
     def read(self, steps: Sequence[int]) -> np.ndarray:
         """mm/h, [len(steps), H, W]. A missing frame is all NaN."""
         rain = np.full((len(steps), *self.grid.shape), np.nan, np.float32)
@@ -111,13 +114,15 @@ class Radar:
                 if difference := self.grid.difference(grid):
                     raise InputError(
                         f"{self.frames[step].name} is on another grid than "
-                        f"{self.frames[self.last].name}: it has {difference}"
+                        f"{self.frame().name}: it has {difference}"
                     )
                 rain[row] = values
         return rain
 
     def context(self, last: int) -> np.ndarray:
         """The frames that a nowcast from step `last` reads."""
+        if not 0 <= last <= self.last:
+            raise InputError(f"{self.name} has the steps 0 to {self.last}, not {last}")
         return self.read(range(max(last + 1 - CONTEXT, 0), last + 1))
 
     def step_at(self, time: np.datetime64) -> int:
@@ -127,11 +132,10 @@ class Radar:
         times: dict[int, Any] = {step: frame.time for step, frame in self.frames.items()}
         for step in sorted(times, reverse=True):
             age = (time - times[step]) / np.timedelta64(1, "m") / self.step_minutes
-            if -_LATE <= age < 1:
+            if -LATE <= age < 1:
                 return step
-        raise InputError(
-            f"{self.name} has no frame at {time}; they run from {times[0]} to {times[self.last]}"
-        )
+        nearest = min(times.values(), key=lambda other: abs(other - time))
+        raise InputError(f"{self.name} has no frame at {time}; the nearest is at {nearest}")
 
 
 def digest(rain: np.ndarray) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphtraj.nowcasting.records import Radar
+from graphtraj.runtime.errors import InputError
 
 _LIFETIME = 0.9  # steps, for each pixel of wavelength to the power 0.9
 _SPEED = 3  # pixels a step
@@ -12,6 +13,8 @@ _SLOPE = 1.8  # of the amplitude over the frequency
 def simulate_rain(frames: int = 30, size: int = 256, seed: int = 0) -> Radar:
     """Showers that drift across a round radar domain, at 1 km and 5 minutes. Small scales change
     faster than large ones, as in real rain."""
+    if frames < 1 or size < 2:
+        raise InputError(f"frames must be at least 1 and size at least 2, not {frames} and {size}")
     random, side = np.random.default_rng(seed), 2 * size
     down, across = np.meshgrid(np.fft.fftfreq(side), np.fft.rfftfreq(side), indexing="ij")
     frequency = np.hypot(down, across).clip(min=1 / 80)

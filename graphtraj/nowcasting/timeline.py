@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphtraj.nowcasting.names import running_numbers, time_in_name
+from graphtraj.nowcasting.names import as_time, running_numbers, time_in_name
 from graphtraj.nowcasting.records import JITTER, Frame
 from graphtraj.nowcasting.units import Hints
 from graphtraj.runtime.errors import InputError
@@ -64,7 +64,7 @@ def arrange(files: dict[Path, list[Frame]], hints: Hints) -> tuple[dict[int, Fra
     else:
         raise InputError(f"{next(iter(files))} and the other files hold sequences; give only one")
     if hints.start is not None:
-        start, second = np.datetime64(str(hints.start), "s"), np.timedelta64(1, "s")
+        start, second = as_time(hints.start, "--start"), np.timedelta64(1, "s")
         steps = {
             step: replace(frame, time=start + round(60 * step * hints.step_minutes) * second)
             for step, frame in steps.items()

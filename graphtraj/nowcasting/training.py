@@ -11,13 +11,13 @@ import torch
 
 from graphtraj.nowcasting import recipes
 from graphtraj.nowcasting.datasets import Series, convert
+from graphtraj.nowcasting.limits import LARGEST_ARGUMENT, MOST_WEIGHTS, check_request
 from graphtraj.nowcasting.loops import NowcastLoop
 from graphtraj.nowcasting.networks import Settings, kind_of
 from graphtraj.nowcasting.nowcaster import TASK, Nowcaster
 from graphtraj.nowcasting.recipes import Recipe
 from graphtraj.nowcasting.records import CONTEXT, HORIZON, WET, Radar
 from graphtraj.nowcasting.sampling import TrainingCrops
-from graphtraj.nowcasting.validation import check_request
 from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.training import fit
@@ -42,11 +42,25 @@ def _split(series: Series, share: float) -> tuple[Series, Series]:
     return series[:cut], series[cut:]
 
 
+def _check_size(settings: Settings) -> None:
+    for name, value in settings.network.items():
+        sizes = [len(value), *value] if isinstance(value, list | tuple) else [value]
+        if any(isinstance(size, int) and size > LARGEST_ARGUMENT for size in sizes):
+            raise InputError(f"{name} must be at most {LARGEST_ARGUMENT}, not {value}")
+    with torch.device("meta"):
+        count = sum(weights.numel() for weights in settings.build().parameters())
+    if count > MOST_WEIGHTS:
+        raise InputError(
+            f"{settings.network} gives {count:,} weights; a network may have {MOST_WEIGHTS:,}"
+        )
+
+
 def _start(model: str | Nowcaster, options: Mapping[str, Any]) -> Nowcaster:
     if options.get("layer_norm") is not None:
         raise InputError("layer_norm would tie the model to one size of grid")
     if isinstance(model, str):
         settings = Settings(model, kind_of(model)[1] | dict(options))
+        _check_size(settings)
         start = Nowcaster(settings, settings.build())
         try:
             start.predict(np.zeros((2, 8, 8)), 1)
@@ -86,7 +100,7 @@ def train_nowcaster(
     """
     recipe, folder = recipe or recipe_for(model), None if checkpoint is None else checkpoint.parent
     for radar in events:
-        check_request(radar.grid.shape, 1, radar.step_minutes, radar.pixel_km)
+        check_request(radar.name, radar.grid.shape, 1, radar.step_minutes, radar.pixel_km)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         start = _start(model, options or {})

@@ -3,10 +3,12 @@
 import math
 import re
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from graphtraj.nowcasting.limits import check_scale
 from graphtraj.runtime.errors import InputError
 
 MARSHALL_PALMER = 200.0, 1.6
@@ -20,6 +22,10 @@ _FILL = 1e6  # larger values are NetCDF's default fill, or the like
 # Interpolation leaves values a little below 0 mm/h, and bias correction a few further down.
 _OFTEN_BELOW, _RARELY_BELOW, _RARELY = -0.5, -5, 1e-3
 _STRONGEST_ECHO = 100  # dBZ
+
+
+class NotRainError(InputError):
+    """Neither a file nor the hints say that it holds rain. Beside radar files, it is a stray."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +54,18 @@ class Hints:
     importer_options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        sizes = {"step_minutes": self.step_minutes, "pixel_km": self.pixel_km, "gain": self.gain}
-        for name, value in [*sizes.items(), *(("zr", value) for value in self.zr or ())]:
-            if value is not None and not 0 < value < math.inf:
-                raise InputError(f"{name} must be a number above 0, not {value}")
-        if not math.isfinite(self.offset):
-            raise InputError(f"offset must be a number, not {self.offset}")
+        for name in ("step_minutes", "pixel_km"):
+            if (value := getattr(self, name)) is not None:
+                check_scale(name, value)
+        if self.zr is not None and np.shape(self.zr) != (2,):
+            raise InputError(f"zr must be the two numbers a and b of Z = a R^b, not {self.zr!r}")
+        for name, value in [("gain", self.gain), *(("zr", value) for value in self.zr or ())]:
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                raise InputError(f"{name} must be a number above 0, not {value!r}")
+        if not isinstance(self.offset, Real) or not math.isfinite(self.offset):
+            raise InputError(f"offset must be a number, not {self.offset!r}")
+        if not isinstance(self.nodata, Real | None):
+            raise InputError(f"nodata must be a number, not {self.nodata!r}")
         if self.unit is not None and not kind_of_unit(self.unit):
             raise InputError(f"the unit {self.unit!r} is unknown; {_ASK}")
 
@@ -99,25 +111,30 @@ class Unit:
     def __call__(self, values: np.ndarray, stored: np.ndarray | None = None) -> np.ndarray:
         """mm/h in float32, with NaN for no coverage, from the file's `values`, which it may have
         `stored` as other numbers. An echo of up to 0 dBZ is no rain."""
-        values = np.ma.filled(values.astype(np.float64), np.nan)
-        is_missing = values > _FILL
-        if self.hints.nodata is not None:
+        # In place from here on: a large frame is half a gigabyte in float64.
+        is_missing, values = np.ma.getmask(values), np.array(values, np.float64)
+        is_missing = is_missing | (values > _FILL)
+        if (nodata := self.hints.nodata) is not None:
+            least, most = sorted((nodata * (1 - 1e-6), nodata * (1 + 1e-6)))
             for numbers in (values,) if stored is None else (values, stored):
-                is_missing |= np.isclose(numbers, self.hints.nodata, rtol=1e-6, atol=0)
-        values = np.where(is_missing, np.nan, values * (self.hints.gain or 1) + self.hints.offset)
+                is_missing |= (numbers >= least) & (numbers <= most)
+        values[is_missing] = np.nan
+        values *= self.hints.gain or 1
+        values += self.hints.offset
         if self.factor is not None:
-            rain = values * self.factor
+            rain = np.multiply(values, self.factor, out=np.empty(values.shape, np.float32))
             self._refuse(values, too_negative(rain), "no amount of rain")
-            return rain.clip(min=0).astype(np.float32)
-        self._refuse(
-            values, np.isfinite(values) & (abs(values) > _STRONGEST_ECHO), "no echo in dBZ"
-        )
-        a, b = self.zr
-        return np.where(values <= 0, 0, (10 ** (values / 10) / a) ** (1 / b)).astype(np.float32)
+            return rain.clip(min=0, out=rain)
+        is_absurd = (values > _STRONGEST_ECHO) | (values < -_STRONGEST_ECHO)
+        self._refuse(values, is_absurd & np.isfinite(values), "no echo in dBZ")
+        (a, b), has_echo = self.zr, values > 0
+        rain = np.where(np.isnan(values), np.float32(np.nan), np.float32(0))
+        rain[has_echo] = (10 ** (values[has_echo] / 10) / a) ** (1 / b)
+        return rain
 
     def _refuse(self, values: np.ndarray, is_bad: np.ndarray, problem: str) -> None:
         if is_bad.any():
-            row, column = np.argwhere(is_bad)[0]
+            row, column = np.unravel_index(is_bad.argmax(), is_bad.shape)
             raise InputError(
                 f"{self.name}: {values[row, column]:g} at row {row}, column {column} is {problem}. "
                 "If it means no coverage, give --nodata; else check the unit and the scale"
@@ -139,7 +156,7 @@ def settle_unit(
     units = [unit for unit in (stated, hints.unit) if unit and kind_of_unit(unit)]
     if not units:
         found = f"has the unknown unit {stated!r}" if stated else "does not give its unit"
-        raise InputError(f"{name} {found}; {_ASK}")
+        raise NotRainError(f"{name} {found}; {_ASK}")
     echoes = {kind_of_unit(unit) == "echo" for unit in units}
     factors = [factor for unit in units if (factor := _factor(unit, minutes))]
     if len(echoes) > 1 or max(factors, default=1) > 1.01 * min(factors, default=1):

@@ -1,50 +1,33 @@
 """Checks what a nowcast is asked to start from."""
 
-import math
 import warnings
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from graphtraj.models.rain_features import IMPOSSIBLE
+from graphtraj.nowcasting.limits import check_request
 from graphtraj.nowcasting.outages import census, has_pair, outages
 from graphtraj.nowcasting.records import CONTEXT
 from graphtraj.nowcasting.units import too_negative
 from graphtraj.runtime.arrays import as_array
 from graphtraj.runtime.errors import InputError
 
-LONGEST_HORIZON = 96
-LARGEST_NOWCAST = 1 << 30  # values, or 4 GiB
-_USUAL_STEPS, _USUAL_PIXELS = (0.5, 60), (0.02, 20)  # minutes and km
 
-
-def check_request(shape: tuple[int, ...], horizon: Any, step_minutes: Any, pixel_km: Any) -> None:
-    if not isinstance(horizon, Integral) or not 1 <= int(horizon) <= LONGEST_HORIZON:
-        raise InputError(f"horizon must be from 1 to {LONGEST_HORIZON} steps, not {horizon!r}")
-    for name, value, (least, most) in (
-        ("step_minutes", step_minutes, _USUAL_STEPS),
-        ("pixel_km", pixel_km, _USUAL_PIXELS),
-    ):
-        if not isinstance(value, Real) or not least <= float(value) <= most:
-            raise InputError(f"{name} must be from {least} to {most}, not {value!r}")
-    if int(horizon) * math.prod(shape) > LARGEST_NOWCAST:
-        raise InputError(
-            f"{horizon} steps of {shape[0]} x {shape[1]} pixels are more than the "
-            f"{LARGEST_NOWCAST:,} values that a nowcast may have; crop the grid or forecast fewer"
-        )
-
-
-def as_context(rain: Any) -> np.ndarray:
-    """The frames that are read, as float32 [T, H, W]."""
-    frames = rain[-CONTEXT:] if getattr(rain, "ndim", 0) == 3 else rain
+def as_context(rain: Any, horizon: Any, step_minutes: Any, pixel_km: Any) -> np.ndarray:
+    """The frames that are read, as float32 [T, H, W], if that nowcast can be made from them."""
+    frames = rain
+    if getattr(rain, "ndim", 0) == 3:  # before a memory map is read, or an array converted
+        frames = rain[-CONTEXT:]
+        check_request("rain", tuple(rain.shape[1:]), horizon, step_minutes, pixel_km)
     if isinstance(frames, list | tuple) and any(map(np.ma.is_masked, frames)):
         frames = np.ma.array(frames)
     frames = as_array(frames, "rain", np.float32, ("T", "H", "W"))[-CONTEXT:]
     if len(frames) < 2 or not frames.size:
         raise InputError(f"rain must have at least 2 frames with pixels, not {list(frames.shape)}")
+    check_request("rain", frames.shape[1:], horizon, step_minutes, pixel_km)
     if (is_negative := too_negative(frames)).any():
-        frame, row, column = np.argwhere(is_negative)[0]
+        frame, row, column = np.unravel_index(is_negative.argmax(), frames.shape)
         raise InputError(
             f"rain[{frame - len(frames)}, {row}, {column}] is {frames[frame, row, column]:g}. "
             "Give mm/h, not dBZ, with NaN where there is no coverage"

@@ -3,6 +3,7 @@ import resource
 from pathlib import Path
 
 import numpy as np
+import pytest
 import xarray
 from PIL import Image
 

@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import xarray
+from PIL import Image
 
 START = np.datetime64("2024-05-01T23:45:00")
 
@@ -49,3 +50,30 @@ def write_odim(path, stored, quantity, time="234500", kind="COMP", minutes=5, **
         for name, held in (("data1", "QIND"), ("data2", quantity)):
             describe(file.create_group(f"dataset1/{name}/what"), quantity=held, **what)
             file[f"dataset1/{name}/data"] = stored if held == quantity else 0 * stored
+
+
+SUFFIXES = "nc", "cdf", "h5", "npy", "npz", "png", "tif", "pgm", "gif", "bmp"
+PLAIN = {"unit": "mm/h", "step_minutes": 5, "pixel_km": 1}
+
+
+def write_frame(folder, levels, step, suffix):
+    """`levels` [H, W] of uint8 as mm/h, under the name of its time. Returns that path."""
+    when = times(step + 1)[step:]
+    path = folder / f"r_{when[0].item():%Y%m%d%H%M}.{suffix}"
+    folder.mkdir(parents=True, exist_ok=True)
+    if suffix.lower() in ("nc", "cdf"):
+        kind = "NETCDF4" if suffix.lower() == "nc" else "NETCDF3_CLASSIC"
+        write_series(path, levels[None].astype("f4"), when=when, format=kind, engine="netcdf4")
+    elif suffix == "h5":
+        write_odim(path, levels, "RATE", f"{when[0].item():%H%M%S}")
+        with h5py.File(path, "r+") as file:
+            file["what"].attrs["date"] = np.bytes_(f"{when[0].item():%Y%m%d}")
+    elif suffix in ("npy", "npz"):
+        (np.save if suffix == "npy" else np.savez_compressed)(path, levels)
+    else:
+        Image.fromarray(levels).save(path)
+    return path
+
+
+def hints_for(suffix):
+    return {} if suffix in ("nc", "cdf", "h5") else PLAIN | {"gain": 1}

@@ -11,11 +11,10 @@ from PIL import Image
 
 from graphtraj.nowcasting import read_events, read_radar, write_nowcast
 from graphtraj.runtime.errors import InputError
-from tests.nowcasting.files import START, times, write_odim, write_series
+from tests.nowcasting.files import PLAIN, START, times, write_odim, write_series
 
 RAIN = np.random.default_rng(0).integers(0, 20, (4, 6, 5)) / 2
 RAIN[:, 0, 0] = np.nan
-PLAIN = {"unit": "mm/h", "step_minutes": 5, "pixel_km": 1}
 
 
 def everything(radar):

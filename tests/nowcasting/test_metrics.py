@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.ndimage import uniform_filter
 
 from graphtraj.nowcasting import Radar, read_radar, simulate_rain
 from graphtraj.nowcasting.evaluation import evaluate_nowcaster
@@ -46,6 +47,25 @@ def test_the_protocol_and_the_shipped_weights(real_data, nowcaster):
     )
     assert persistence == approx([0.398, 0.132, 2.174], abs=5e-4)
     assert ours[0] > 0.513 and ours[1] > 0.283 and ours[2] < 1.71  # S-PROG's
+
+
+@pytest.mark.parametrize("window", [2, 5, 16, 40])
+def test_fss_against_scipy_with_windows_beyond_the_grid(window):
+    events = np.random.default_rng(0).random((2, 7, 30)) < [[[0.9]], [[0.3]]]
+    scores = Scores(1, [1], window)
+    scores.add(0, *events.astype(float))
+    a, b = (uniform_filter(e.astype(float), window, mode="constant") for e in events)
+    expected = 1 - ((a - b) ** 2).sum() / (a**2 + b**2).sum()
+    assert scores.summary()["thresholds"]["1"]["fss"] == approx(expected)
+
+
+def test_a_dry_sequence_has_no_csi_and_each_frame_is_read_once(nowcaster, monkeypatch):
+    steps, read = [], Radar.read
+    monkeypatch.setattr(Radar, "read", lambda radar, some: steps.extend(some) or read(radar, some))
+    found = evaluate_nowcaster(nowcaster, Radar.from_array(np.zeros((30, 9, 9)), 5, 1))
+    assert found["cases"] == 3 and steps == list(range(30))
+    for method in found["methods"].values():
+        assert method["rmse"] == 0 and method["thresholds"]["1"]["csi"] is None
 
 
 def test_outages_and_clutter_are_not_scored(nowcaster):

@@ -1,85 +1,67 @@
-"""NumPy arrays and grey images, which say nothing of what they hold."""
+"""NumPy arrays, which say nothing of what they hold."""
 
+import math
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image
+from numpy.lib import format as npy
 
-from graphtraj.nowcasting.records import Frame, Grid, check_size
+from graphtraj.nowcasting.formats.blocks import kept_block
+from graphtraj.nowcasting.limits import MOST_VALUES, check_size
+from graphtraj.nowcasting.records import Frame, Grid
 from graphtraj.nowcasting.units import Hints, settle_unit
 from graphtraj.runtime.errors import InputError
 
-_GDAL_NODATA = 42113  # a tag of TIFF
 
-
-def _as_frame(name: str, stored: np.ndarray, hints: Hints) -> tuple[np.ndarray, Grid]:
-    return settle_unit(name, hints)(stored), Grid(stored.shape)
-
-
-def _load(path: Path, hints: Hints) -> np.ndarray:
-    stored = np.load(path, mmap_mode="r", allow_pickle=False)
-    if not isinstance(stored, np.ndarray):
-        with stored as archive:
-            names = [name for name in archive.files if hints.variable in (None, name)]
-            if len(names) != 1:
-                held = ", ".join(archive.files)
-                raise InputError(f"{path} holds {held}; choose the rain with --variable")
-            stored = archive[names[0]]
-    if stored.ndim not in (2, 3) or stored.dtype.kind not in "iuf":
-        raise InputError(
-            f"{path} must hold numbers as [H, W] or [T, H, W], "
-            f"not {stored.dtype} as {list(stored.shape)}"
-        )
-    check_size(path, *stored.shape[-2:])
-    return stored.reshape(-1, *stored.shape[-2:]) if stored.ndim == 2 else stored
+def _member(path: Path, hints: Hints) -> tuple[str, tuple[int, ...], np.dtype]:
+    """The name, shape and type of the rain in an .npz file, which stays packed."""
+    with np.load(path) as archive:
+        names = [name for name in archive.files if hints.variable in (None, name)]
+        if len(names) != 1:
+            held = ", ".join(archive.files) or "no array"
+            raise InputError(f"{path} holds {held}; choose the rain with --variable")
+        with archive.zip.open(f"{names[0]}.npy") as file:
+            is_old = npy.read_magic(file) == (1, 0)
+            header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
+            shape, _, dtype = header(file)
+        if math.prod(shape) > MOST_VALUES:
+            raise InputError(
+                f"{path} holds {' x '.join(map(str, shape))} values, but an .npz file is unpacked "
+                f"whole, and may have {MOST_VALUES:,}; save them as .npy"
+            )
+        if math.prod(shape) * dtype.itemsize > archive.zip.getinfo(f"{names[0]}.npy").file_size:
+            raise EOFError(f"it is too short for {list(shape)} values")
+    return names[0], shape, dtype
 
 
 def array_frames(path: Path, hints: Hints) -> list[Frame]:
+    """No file stays open, since an archive may have more of them than a process can."""
     settle_unit(str(path), hints)
-    stored = _load(path, hints)
-    if len(stored) == 1:  # an archive of such files must neither stay in memory nor stay open
-        return [Frame(str(path), lambda: _as_frame(str(path), _load(path, hints)[0], hints))]
-    names = [f"{path}, frame {index}" for index in range(len(stored))]
-    return [
-        Frame(name, partial(_as_frame, name, frame, hints))
-        for name, frame in zip(names, stored, strict=True)
-    ]
-
-
-def _read_image(path: Path, hints: Hints) -> tuple[np.ndarray, Grid]:
-    with Image.open(path) as image:
-        if getattr(image, "n_frames", 1) > 1:
-            raise InputError(f"{path} holds several images; save each frame as a file of its own")
-        # Pillow stretches a PGM's levels to 8 or 16 bits.
-        tile: Any = image.tile[0]
-        decoder, _, _, arguments = tile
-        full = 65535 if image.mode.startswith("I") else 255
-        scale = arguments[-1] / full if decoder.startswith("ppm") and image.mode != "F" else None
-        nodata = getattr(image, "tag_v2", {}).get(_GDAL_NODATA)
-        if image.mode.startswith(("I", "F")):
-            red = green = blue = np.asarray(image)
-            alpha = red != image.info.get("transparency")
-        else:
-            red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA")), 2, 0)
-    if red is not green and ((alpha > 0) & ((red != green) | (red != blue))).any():
+    with path.open("rb") as file:
+        is_packed = file.read(2) == b"PK"
+    if is_packed:
+        member, shape, dtype = _member(path, hints)
+    else:
+        mapped = npy.open_memmap(path, "r")
+        shape, dtype = mapped.shape, mapped.dtype
+    if len(shape) not in (2, 3) or dtype.kind not in "iuf":
         raise InputError(
-            f"{path} is in colour, and only its legend says what the colours mean; "
-            "use grey images, or the data that it was drawn from"
+            f"{path} must hold numbers as [H, W] or [T, H, W], not {dtype} as {list(shape)}"
         )
-    is_covered = (alpha > 0) & (True if nodata is None else red != float(nodata))
-    levels = red if scale is None else np.rint(red * scale)
-    return _as_frame(str(path), np.where(is_covered, levels, np.nan), hints)
+    count, grid = math.prod(shape[:-2]), Grid(shape[-2:])
+    check_size(path, *grid.shape, count)
 
+    def unpack(_: int) -> np.ndarray:
+        with np.load(path) as archive:
+            return archive[member]
 
-def image_frames(path: Path, hints: Hints) -> list[Frame]:
-    """Grey levels of any depth. Transparent pixels have no coverage."""
-    settle_unit(str(path), hints)
-    with Image.open(path) as image:
-        if hints.gain is None and image.mode != "F":
-            raise InputError(
-                f"{path} does not say what its grey levels mean; give --gain and --offset, so that "
-                f"gain * level + offset is in {hints.unit}"
-            )
-    return [Frame(str(path), partial(_read_image, path, hints))]
+    def read(name: str, index: int) -> tuple[np.ndarray, Grid]:
+        stored = kept_block(unpack, 0) if is_packed else npy.open_memmap(path, "r")
+        return settle_unit(name, hints)(stored[index] if stored.ndim == 3 else stored), grid
+
+    names = [f"{path}, frame {index}" for index in range(count)] if count != 1 else [str(path)]
+    return [
+        Frame(name, partial(read, name, index), shape=grid.shape)
+        for index, name in enumerate(names)
+    ]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from graphtraj.nowcasting.limits import MOST_FRAMES
 from graphtraj.runtime.errors import import_extra
 
 _NOT_VALID_TIMES = "start", "begin", "reference", "creat"
@@ -44,10 +45,10 @@ def valid_time(dataset: Any, rain: Any) -> Any:
         return not any(word in names for word in _NOT_VALID_TIMES)
 
     times = [
-        time
-        for time in (dataset[name] for name in dataset.variables)
+        dataset[name]
+        for name, time in dataset.variables.items()
         if time.ndim <= 1
-        and (time.size == 1 or time.dims[0] in rain.dims)
+        and (time.size == 1 or (time.dims[0] in rain.dims and time.size <= MOST_FRAMES))
         and decode(time.values, time.attrs) is not None
     ]
     for is_likely in (
@@ -64,11 +65,12 @@ def valid_time(dataset: Any, rain: Any) -> Any:
 def periods(dataset: Any, time: Any) -> np.ndarray | None:
     """In minutes, from the bounds of `time` or from a `start_time`."""
     start, end = None, decode(time.values, time.attrs)
-    if (bounds := dataset.variables.get(time.attrs.get("bounds"))) is not None:
+    bounds, first = (dataset.variables.get(n) for n in (time.attrs.get("bounds"), "start_time"))
+    if bounds is not None and bounds.size == 2 * time.size:
         both = decode(bounds.values, time.attrs | bounds.attrs)
         start, end = (None, None) if both is None else both.reshape(-1, 2).T
-    elif (first := dataset.variables.get("start_time")) is not None:
+    elif first is not None and first.size == time.size:
         start = decode(first.values, first.attrs)
-    if start is None or end is None or not len(start) == len(end) == time.size:
+    if start is None or end is None:
         return None
     return (end - start) / np.timedelta64(1, "m")

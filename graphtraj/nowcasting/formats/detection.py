@@ -7,10 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from graphtraj.nowcasting.formats import national
-from graphtraj.nowcasting.formats.arrays import array_frames, image_frames
+from graphtraj.nowcasting.formats.arrays import array_frames
+from graphtraj.nowcasting.formats.images import image_frames, open_image
 from graphtraj.nowcasting.formats.netcdf import netcdf_frames
 from graphtraj.nowcasting.formats.odim import attributes, odim_frames
 from graphtraj.nowcasting.records import Frame
@@ -19,12 +18,10 @@ from graphtraj.runtime.errors import InputError, MissingExtraError, import_extra
 
 OUR_MARK = "graphtraj nowcast"  # in what we write, which must never pass for an observation
 
-_ARRAYS, _IMAGES = (
-    (".npy", ".npz"),
-    (".png", ".pgm", ".tif", ".tiff", ".bmp", ".gif", ".jpg", ".jpeg"),
-)
+_ARRAYS = ".npy", ".npz"
+IMAGES = ".png", ".pgm", ".tif", ".tiff", ".bmp", ".gif", ".jpg", ".jpeg"
 _CONTAINERS = ".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf", ".hdf5", ".hd5"
-SUFFIXES = *_CONTAINERS, *_ARRAYS, *_IMAGES, ".pgm.gz"
+SUFFIXES = *_CONTAINERS, *_ARRAYS, *IMAGES, ".pgm.gz"
 
 
 @contextmanager
@@ -34,49 +31,54 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except (InputError, MissingExtraError, MemoryError):
         raise
+    except PermissionError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from error
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        raise InputError(f"{path} is damaged, or is not what its name says ({cause})") from error
+        raise InputError(
+            f"{path} is damaged, is still being written, or is not what its name says ({cause})"
+        ) from error
 
 
 def _in_container(path: Path, hints: Hints) -> list[Frame]:
     h5py = import_extra("h5py", "radar")
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
+            if _marks_of(file):
+                return []
             if "what" in file:
-                return odim_frames(path, hints)
+                return odim_frames(path, file, hints)
             if "overview" in file and "image1" in file:
                 return national.national_frames(path, national.knmi_importer(file), hints)
     return netcdf_frames(path, hints)
 
 
 def _comment(path: Path) -> bytes:
-    with _reading(path), Image.open(path) as image:
+    with open_image(path) as image:
         return image.info.get("comment", b"")
 
 
-def is_ours(path: Path) -> bool:
-    """Whether `graphtraj nowcast` wrote this animation or NetCDF file."""
-    if path.suffix.lower() == ".gif":
-        return _comment(path) == OUR_MARK.encode()
-    if not (h5py := import_extra("h5py", "radar")).is_hdf5(path):
-        return False
-    with _reading(path), h5py.File(path) as file:
-        return attributes(file).get("source") == OUR_MARK
+def _marks_of(file: Any) -> dict[str, Any] | None:
+    found = attributes(file) if "precipitation_rate" in file else {}
+    return found if found.get("source") == OUR_MARK else None
 
 
-def holds_other_data(path: Path) -> bool:
-    """Whether writing a nowcast to `path` would destroy a NetCDF file or a GIF that is none."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(4).startswith((b"CDF", b"\x89HDF", b"GIF")) and not is_ours(path)
+def our_attributes(path: Path) -> dict[str, Any] | None:
+    """Of an animation or a NetCDF file that `graphtraj nowcast` wrote. None for any other file."""
+    with _reading(path):
+        if path.suffix.lower() == ".gif":
+            return {} if _comment(path) == OUR_MARK.encode() else None
+        if not (h5py := import_extra("h5py", "radar")).is_hdf5(path):
+            return None
+        with h5py.File(path) as file:
+            return _marks_of(file)
 
 
 def _in_image(path: Path, hints: Hints) -> list[Frame]:
     importer, suffix = None, path.suffix.lower()
     if suffix in (".pgm", ".gz"):
-        importer = national.fmi_importer(path)
+        if (importer := national.fmi_importer(path)) is None:
+            _comment(path)  # one of FMI's whose header is cut must not pass for a stray picture
     elif suffix == ".gif":
         importer = national.meteoswiss_importer(_comment(path))
     return (
@@ -87,7 +89,10 @@ def _in_image(path: Path, hints: Hints) -> list[Frame]:
 def frames_in(path: Path, hints: Hints) -> list[Frame]:
     """There are none in a file that `graphtraj nowcast` wrote."""
     name = path.name.lower()
-    if hints.importer is None and name.endswith((".nc", ".nc4", ".gif")) and is_ours(path):
+    if not path.is_file():
+        raise InputError(f"{path} is no file, or is a link to none")
+    may_be_ours = (".gif",) if hints.importer is None else (".gif", *_CONTAINERS)
+    if name.endswith(may_be_ours) and our_attributes(path) is not None:
         return []
     with _reading(path):
         if hints.importer is not None:

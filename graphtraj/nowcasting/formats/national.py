@@ -3,8 +3,8 @@
 import contextlib
 import gzip
 import io
+import math
 import re
-import shutil
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphtraj.nowcasting.formats.images import open_image
 from graphtraj.nowcasting.formats.odim import attributes
+from graphtraj.nowcasting.limits import MOST_PIXELS, check_size
 from graphtraj.nowcasting.projections import projected_grid
 from graphtraj.nowcasting.records import Frame, Grid
 from graphtraj.nowcasting.units import Hints, settle_unit
 from graphtraj.runtime.errors import InputError, import_extra
 
-_HEADER_BYTES = 4096
+_HEADER_BYTES = 1 << 16
 _MONTHS = "JANFEBMARAPRMAYJUNJULAUGSEPOCTNOVDEC"
 
 
@@ -80,14 +82,27 @@ def _grid(shape: tuple[int, ...], metadata: dict[str, Any]) -> Grid:
     return projected_grid(shape, projection, corner, steps, unit)
 
 
+def _check_datasets(path: Path) -> None:
+    """Importers read an HDF5 file's arrays whole, whatever their size."""
+
+    def check(_: str, item: Any) -> None:
+        if math.prod(shape := getattr(item, "shape", None) or ()) > MOST_PIXELS:
+            check_size(path, math.prod(shape[:-1]), shape[-1])
+
+    if (h5py := import_extra("h5py", "radar")).is_hdf5(path):
+        with h5py.File(path) as file:
+            file.visititems(check)
+
+
 def _imported(function: Any, path: Path, options: dict[str, Any]) -> Any:
     if not options.get("gzipped"):
+        _check_datasets(path)
         return function(str(path), **options)
     # pysteps would hand Pillow the stream, which Pillow 13.1 takes to end at the packed length.
-    with tempfile.TemporaryDirectory() as folder:
-        unpacked = Path(folder, "unpacked")
-        with gzip.open(path) as source, unpacked.open("wb") as target:
-            shutil.copyfileobj(source, target)
+    with tempfile.TemporaryDirectory() as folder, gzip.open(path) as source:
+        header, unpacked = source.read(_HEADER_BYTES), Path(folder, "unpacked")
+        with open_image(path, io.BytesIO(header)) as image:
+            unpacked.write_bytes(header + source.read(2 * image.width * image.height))
         return function(str(unpacked), **options | {"gzipped": False})
 
 
@@ -100,7 +115,13 @@ def national_frames(path: Path, importer: Importer, hints: Hints) -> list[Frame]
         raise InputError(f"pysteps has no such importer. {error}") from None
 
     def read() -> tuple[np.ndarray, Grid]:
-        values, _, metadata = _imported(function, path, importer.options | hints.importer_options)
+        options = importer.options | hints.importer_options
+        if importer.name in ("fmi_pgm", "mch_gif") and not options.get("gzipped"):
+            with open_image(path):  # for its limit of size
+                values, _, metadata = _imported(function, path, options)
+        else:
+            values, _, metadata = _imported(function, path, options)
+        check_size(path, *values.shape)
         stated, zr = metadata.get("unit"), (metadata.get("zr_a"), metadata.get("zr_b"))
         if metadata.get("transform") is not None and stated != "dBZ":
             raise InputError(f"{path}: its rain is transformed by {metadata['transform']}")

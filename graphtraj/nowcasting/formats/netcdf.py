@@ -1,6 +1,9 @@
 """CF NetCDF, with one frame or many."""
 
+import math
 import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,21 +11,50 @@ from typing import Any
 import numpy as np
 
 from graphtraj.nowcasting.formats import cf_time
+from graphtraj.nowcasting.formats.blocks import kept_block
+from graphtraj.nowcasting.limits import check_size
 from graphtraj.nowcasting.projections import pixel_size
-from graphtraj.nowcasting.records import Frame, Grid, Variable, check_size
-from graphtraj.nowcasting.units import Hints, Unit, kind_of_unit, settle_unit
+from graphtraj.nowcasting.records import Frame, Grid, Variable
+from graphtraj.nowcasting.units import Hints, NotRainError, Unit, kind_of_unit, settle_unit
 from graphtraj.runtime.errors import InputError, import_extra
 
 _RAIN = re.compile(r"(?<![a-z])(precip|rain|prcp)")
 _ABOUT_RAIN = re.compile(r"(?<![a-z])(err|uncert|quality|type|flag|prob|std)")
 _POSITION = re.compile(r"degrees?_?(north|east|n|e)?", re.IGNORECASE)
 _RAW_TIMES = {"decode_times": False, "decode_timedelta": False}  # `cf_time` reads them
+_LONGEST_LIST = 1 << 23  # values of a variable that is no field
+_BLOCK = 1 << 26  # values that are unpacked at once
+_OTHER = 4  # the rank of a field that nothing marks as rain
 
 
-def _open(path: Path, **options: Any) -> Any:
+@contextmanager
+def _open(path: Path, **options: Any) -> Iterator[Any]:
+    """Without the variables that are too long to be axes: xarray would read them at once."""
     import_extra("netCDF4", "radar")
-    options |= _RAW_TIMES | {"cache": False}
-    return import_extra("xarray", "radar").open_dataset(path, engine="netcdf4", **options)
+    xarray = import_extra("xarray", "radar")
+    with closing(xarray.backends.NetCDF4DataStore.open(str(path))) as store:
+        vast = [
+            name
+            for name, found in store.ds.variables.items()
+            if math.prod(found.shape) > _LONGEST_LIST
+            and (found.ndim < 2 or np.dtype(found.dtype).kind not in "iuf")
+        ]
+        options |= _RAW_TIMES | {"cache": False, "drop_variables": vast}
+        yield xarray.open_dataset(store, engine="store", **options)
+
+
+def _check_whole(path: Path) -> None:
+    """NetCDF's library reads zeros, which are no rain, past the end of a cut classic file."""
+    with path.open("rb") as file:
+        if (version := file.read(4)) in (b"CDF\x01", b"CDF\x02"):
+            from scipy.io import netcdf_file
+
+            file.seek(0)
+            netcdf_file(file, mmap=True).close()
+    if version == b"CDF\x05":  # which SciPy does not read
+        with _open(path, decode_cf=False) as dataset:
+            if dataset.nbytes > path.stat().st_size:
+                raise EOFError("it is shorter than its variables")
 
 
 def _rank(field: Any) -> int:
@@ -31,10 +63,10 @@ def _rank(field: Any) -> int:
     names = f"{field.name} {attrs.get('standard_name')} {attrs.get('long_name')}".lower()
     kind, is_rain = kind_of_unit(units), bool(_RAIN.search(names))
     if _ABOUT_RAIN.search(names):
-        return 5
+        return _OTHER + 1
     if kind == "rate" and (is_rain or units.lower().startswith(("mm", "kg"))):  # not wind
         return 0
-    return 1 if kind == "amount" and is_rain else 2 if kind == "echo" else 3 if is_rain else 4
+    return 1 if kind == "amount" and is_rain else 2 if kind == "echo" else 3 if is_rain else _OTHER
 
 
 def _choose_rain(path: Path, dataset: Any, hints: Hints) -> Any:
@@ -47,7 +79,8 @@ def _choose_rain(path: Path, dataset: Any, hints: Hints) -> Any:
     chosen = [field for field in named if _rank(field) == min(map(_rank, named))]
     if len(chosen) != 1:
         names = ", ".join(str(field.name) for field in fields) or "no field"
-        raise InputError(f"{path} holds {names}; choose the rain with --variable")
+        kind = InputError if min(map(_rank, fields), default=_OTHER) < _OTHER else NotRainError
+        raise kind(f"{path} holds {names}; choose the rain with --variable")
     return chosen[0]
 
 
@@ -61,11 +94,11 @@ def _grid(dataset: Any, frame: Any) -> Grid:
         str(name): Variable(
             axis.dims, axis.values, {k: v for k, v in axis.attrs.items() if k != "bounds"}
         )
-        for name in dataset.variables
-        if (axis := dataset[name]).ndim
+        for name, axis in dataset.variables.items()
+        if axis.ndim
         and axis.dtype.kind in "iuf"
         and set(axis.dims) <= set(frame.dims)
-        and (name in frame.coords or _is_about_grid(dataset, axis))
+        and (name in frame.coords or _is_about_grid(dataset, dataset[name]))
     }
     has_axes = all(dim in coordinates for dim in frame.dims)
     pixel_km = pixel_size(*(coordinates[dim] for dim in frame.dims)) if has_axes else None
@@ -74,9 +107,8 @@ def _grid(dataset: Any, frame: Any) -> Grid:
     return Grid(frame.shape, pixel_km, frame.dims, coordinates, attributes)
 
 
-def _is_invalid(stored: Any, values: np.ndarray) -> np.ndarray:
+def _is_invalid(raw: np.ndarray, attrs: dict[str, Any], values: np.ndarray) -> np.ndarray:
     """What xarray leaves unmasked: NetCDF's default fill, and all beyond the valid range."""
-    attrs, raw = stored.attrs, stored.values
     is_invalid = np.zeros(raw.shape, bool)
     if "_FillValue" not in attrs:
         is_invalid |= raw == import_extra("netCDF4", "radar").default_fillvals[raw.dtype.str[1:]]
@@ -89,13 +121,23 @@ def _is_invalid(stored: Any, values: np.ndarray) -> np.ndarray:
     return is_invalid
 
 
-def _read(path: Path, name: str, place: dict[str, int], unit: Unit) -> tuple[np.ndarray, Grid]:
+def _unpack(
+    path: Path, name: str, extra: list[str], along: list[str], length: int, number: int
+) -> tuple[Any, Grid]:
+    """Block `number` of `length` frames, as it is stored."""
+    place: dict[str, Any] = dict.fromkeys(extra, 0)
     with _open(path, mask_and_scale=False, decode_coords=False) as raw:
-        stored = raw[name].isel(place).load()
+        block = dict.fromkeys(along, slice(number * length, (number + 1) * length))
+        stored = raw.variables[name].isel(place | block).load()
         dataset = import_extra("xarray", "radar").decode_cf(raw, **_RAW_TIMES)
-        frame = dataset[name].isel(place).load()
-        values = np.where(_is_invalid(stored, frame.values), np.nan, frame.values)
-        return unit(values, stored.values), _grid(dataset, frame)
+        return stored, _grid(dataset, dataset[name].isel(place | dict.fromkeys(along, 0)))
+
+
+def _decoded(stored: Any, unit: Unit) -> np.ndarray:
+    xarray = import_extra("xarray", "radar")
+    values = xarray.decode_cf(xarray.Dataset({"rain": stored}), **_RAW_TIMES).rain.values
+    mask = _is_invalid(stored.values, stored.attrs, values)
+    return unit(np.ma.array(values, mask=mask), stored.values)
 
 
 def _check_even(path: Path, axis: Any) -> None:
@@ -110,6 +152,7 @@ def _check_even(path: Path, axis: Any) -> None:
 
 def netcdf_frames(path: Path, hints: Hints) -> list[Frame]:
     """The field whose name and unit are those of rain. Its two dimensions keep their order."""
+    _check_whole(path)
     with _open(path) as dataset:
         rain = _choose_rain(path, dataset, hints)
         time, stated = cf_time.valid_time(dataset, rain), rain.attrs.get("units")
@@ -122,20 +165,33 @@ def netcdf_frames(path: Path, hints: Hints) -> list[Frame]:
                 f"{path}: {rain.name} has the dimensions {', '.join(map(str, rain.dims))}, "
                 "but must have two in space, and may have one in time"
             )
-        check_size(path, *(rain.sizes[dim] for dim in space if dim not in extra))
+        height, width = (rain.sizes[dim] for dim in space if dim not in extra)
         count, times, periods = rain.sizes[along[0]] if along else 1, None, None
+        check_size(path, height, width, count)
         if time is not None and time.size == count:
             times, periods = cf_time.decode(time.values, time.attrs), cf_time.periods(dataset, time)
         elif along:
             _check_even(path, dataset[along[0]])
         is_scaled = bool({"scale_factor", "add_offset"} & rain.encoding.keys())
+        is_stray = time is None and _rank(rain) >= _OTHER  # such as the terrain
+        chunks = rain.encoding.get("preferred_chunks", {})
+
+    # Reading one frame unpacks all those that were compressed with it.
+    length = max(min(chunks.get(along[0], 1), _BLOCK // (height * width)), 1) if along else 1
+    unpack = partial(_unpack, path, rain.name, extra, along, length)
+
+    def read(index: int, unit: Unit) -> tuple[np.ndarray, Grid]:
+        stored, grid = kept_block(unpack, index // length) if length > 1 else unpack(index)
+        return _decoded(stored.isel(dict.fromkeys(along, index % length)), unit), grid
 
     frames = []
     for index in range(count):
         label = f"{path}, frame {index}" if count > 1 else str(path)
         minutes = None if periods is None else float(periods[index])
-        unit = settle_unit(label, hints, stated and str(stated), minutes, is_scaled=is_scaled)
-        place = dict.fromkeys(extra, 0) | dict.fromkeys(along, index)
-        read = partial(_read, path, rain.name, place, unit)
-        frames.append(Frame(label, read, None if times is None else times[index]))
+        try:
+            unit = settle_unit(label, hints, stated and str(stated), minutes, is_scaled=is_scaled)
+        except InputError as error:
+            raise (NotRainError if is_stray else InputError)(str(error)) from None
+        when = None if times is None else times[index]
+        frames.append(Frame(label, partial(read, index, unit), when, (height, width)))
     return frames

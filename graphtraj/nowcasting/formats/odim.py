@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from graphtraj.nowcasting.limits import check_size
 from graphtraj.nowcasting.projections import project, projected_grid
-from graphtraj.nowcasting.records import Frame, Grid, check_size
+from graphtraj.nowcasting.records import Frame, Grid
 from graphtraj.nowcasting.units import Hints, settle_unit
 from graphtraj.runtime.errors import InputError, import_extra
 
@@ -32,6 +33,8 @@ def _time(what: dict[str, Any], prefix: str = "") -> np.datetime64:
 def _grid(shape: tuple[int, ...], where: dict[str, Any]) -> Grid:
     if "xscale" not in where:
         return Grid(shape)
+    if not (0 < where["xscale"] < np.inf and 0 < where["yscale"] < np.inf):
+        raise ValueError(f"its pixels measure {where['xscale']:g} x {where['yscale']:g} m")
     steps, projection = (where["xscale"], -where["yscale"]), where.get("projdef", "")
     corner = next((name for name in ("UL", "LL") if f"{name}_lon" in where), None)
     if not projection or corner is None:
@@ -46,21 +49,19 @@ def _grid(shape: tuple[int, ...], where: dict[str, Any]) -> Grid:
     return projected_grid(shape, projection, (x, y), steps, unit)
 
 
-def odim_frames(path: Path, hints: Hints) -> list[Frame]:
-    """The rain rate, or else the accumulation, or else the reflectivity."""
-    h5py = import_extra("h5py", "radar")
-    with h5py.File(path) as file:
-        layers = {
-            data.name: {
-                kind: attributes(*(group.get(kind) for group in (file, dataset, data)))
-                for kind in ("what", "where", "how")
-            }
-            for name, dataset in file.items()
-            if name.startswith("dataset")
-            for inner, data in dataset.items()
-            if inner.startswith("data")
+def odim_frames(path: Path, file: Any, hints: Hints) -> list[Frame]:
+    """Of the open `file`: the rain rate, or else the accumulation, or else the reflectivity."""
+    layers = {
+        data.name: {
+            kind: attributes(*(group.get(kind) for group in (file, dataset, data)))
+            for kind in ("what", "where", "how")
         }
-        root = attributes(file["what"])
+        for name, dataset in file.items()
+        if name.startswith("dataset")
+        for inner, data in dataset.items()
+        if inner.startswith("data")
+    }
+    root = attributes(file["what"])
     if root.get("object") in ("PVOL", "SCAN"):
         raise InputError(
             f"{path} holds polar scans; nowcasts need a composite or a Cartesian image"
@@ -75,6 +76,8 @@ def odim_frames(path: Path, hints: Hints) -> list[Frame]:
         held = ", ".join(f"{name[1:]} ({found})" for name, found in quantities.items())
         raise InputError(f"{path} holds {held or 'no data'}; choose the rain with --variable")
 
+    height, width = file[names[0]]["data"].shape
+    check_size(path, height, width)
     what, where, how = layers[names[0]].values()
     minutes = None
     if {"startdate", "starttime", "enddate", "endtime"} <= what.keys():
@@ -85,12 +88,12 @@ def odim_frames(path: Path, hints: Hints) -> list[Frame]:
     )
 
     def read() -> tuple[np.ndarray, Grid]:
-        with h5py.File(path) as file:
-            check_size(path, *file[names[0]]["data"].shape)
-            stored = file[names[0]]["data"][...]
-        values = stored * np.float64(what.get("gain", 1)) + what.get("offset", 0)
+        with import_extra("h5py", "radar").File(path) as opened:
+            stored = opened[names[0]]["data"][...]
+        values = stored * np.float64(what.get("gain", 1))
+        values += what.get("offset", 0)
         values[stored == what.get("undetect")] = 0
         values[stored == what.get("nodata")] = np.nan
         return unit(values, stored), _grid(stored.shape, where)
 
-    return [Frame(str(path), read, _time(root))]
+    return [Frame(str(path), read, _time(root), (height, width))]
