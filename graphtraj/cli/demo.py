@@ -8,6 +8,7 @@ import typer
 from graphtraj.cli.options import Device
 from graphtraj.cli.output import print_forecast_scores, print_nowcast_scores, print_scores
 from graphtraj.runtime.errors import MissingExtraError
+from graphtraj.runtime.files import check_output
 
 
 def demo(
@@ -18,6 +19,7 @@ def demo(
     device: Device = "cpu",
 ) -> None:
     """Track, forecast and nowcast on simulated data, print the scores and draw the results."""
+    check_output(out / "tracks.png", [])
     _track(out, seed, device)
     _forecast(out, seed, device)
     _nowcast(out, seed, device)
