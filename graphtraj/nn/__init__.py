@@ -1,6 +1,15 @@
 """Layers for PyTorch Geometric: tensors in, tensors out."""
 
 from graphtraj.graphs import GridGraph, MemoryFlow
+from graphtraj.nn.aggregations import (
+    MaxAggregation,
+    MeanAggregation,
+    MinAggregation,
+    SoftmaxAggregation,
+    StdAggregation,
+    SumAggregation,
+    VarAggregation,
+)
 from graphtraj.nn.angular_bins import AngularBinAggregation
 from graphtraj.nn.causal_lstm_cell import CausalLSTMCell, GradientHighway
 from graphtraj.nn.edge_update import EdgeUpdate
@@ -21,14 +30,21 @@ __all__ = [
     "GradientHighway",
     "GridConv",
     "GridGraph",
+    "MaxAggregation",
+    "MeanAggregation",
     "MemoryFlow",
+    "MinAggregation",
     "RecurrentStack",
     "STLSTMCell",
     "SocialCircleConv",
     "SocialGridConv",
     "SocialPoolConv",
+    "SoftmaxAggregation",
+    "StdAggregation",
+    "SumAggregation",
     "TimeAwareConv",
     "TimeAwareMetaLayer",
     "TimeSplit",
+    "VarAggregation",
     "split_by_time",
 ]
