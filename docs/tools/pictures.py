@@ -67,8 +67,13 @@ def mpntrack() -> Figure:
     frame, person = torch.cartesian_prod(torch.arange(6), torch.arange(4)).T
     seen = (frame != 2) | (person != 3)
     frame, person = frame[seen], person[seen]
-    left = torch.tensor([0, 50, 175, 230])[person] + frame * torch.tensor([4, 20, -19, 3])[person]
-    left = left + 14 * (2.3 * frame + person).sin()  # or long links would hide behind short ones
+    places = [
+        [10, 25, 0, 20, 5, 15],
+        [50, 60, 100, 150, 160, 190],
+        [185, 170, 140, 105, 70, 60],
+        [240, 220, 235, 215, 240, 230],
+    ]
+    left = torch.tensor(places)[person, frame]
     boxes = torch.tensor([0.0, 0, 40, 100]) + left[:, None] * torch.tensor([1, 0, 0, 0])
     data = Data(frame=frame, boxes=boxes, identity=person, fps=10, num_nodes=len(frame))
     graph = TemporalGraph(k=7, max_frame_distance=2)(data)

@@ -90,7 +90,7 @@ def run_page(page, run_script):
                 run_command(words, run_script)
 
 
-@pytest.mark.parametrize("page", filter(blocks_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
 def test_the_code_runs(page, samples, run_script, tmp_path):
     shutil.copytree(samples, tmp_path, dirs_exist_ok=True)
     run_page(page, run_script)
