@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from benchmarks import report
-from benchmarks.measure import memory_bandwidth
+from benchmarks.measure import check_same, memory_bandwidth
 from benchmarks.plain_mpntrack import PlainMPNTrack
 from graphtraj.models import MPNTrack
 
@@ -61,9 +61,8 @@ def run_case(case: dict[str, str | int], options: Namespace, bandwidth: float) -
     named: dict[str, Any] = {report.OURS: forwards[0], **report.with_compiled("plain", forwards[1])}
     runs = {name: partial(_run, forward, parameters, training) for name, forward in named.items()}
     ours, *others = (run() for run in runs.values())
-    for found, expected in (pair for theirs in others for pair in zip(ours, theirs, strict=True)):
-        if not (found - expected).norm() <= 2e-3 * expected.norm():
-            raise AssertionError(f"graphtraj and plain PyTorch give different results for {case}")
+    for theirs in others:
+        check_same(ours, theirs, 2e-3, f"plain PyTorch, for {case},")
     # A step reads two indices and 32 features of each edge, and writes 16.
     least_bytes = steps * edges * (2 * 8 + 48 * 4) * (2 if training else 1)
     return report.compare(case, runs, options.rounds, least_bytes / bandwidth)

@@ -12,7 +12,7 @@ from torch.nn import Conv2d, Module
 from torch_geometric.nn import RGCNConv
 
 from benchmarks import report
-from benchmarks.measure import memory_bandwidth
+from benchmarks.measure import check_same, memory_bandwidth
 from benchmarks.plain_predrnn import PlainPredRNN
 from graphtraj.models import PredRNN
 from graphtraj.nn import GridConv, GridGraph
@@ -37,34 +37,36 @@ def _channels_last(module: Any) -> Any:
     return copy.deepcopy(module).to(memory_format=torch.channels_last)
 
 
-def _models(name: str, batch: int, side: int, steps: int) -> Contenders:
+def models(name: str, batch: int, shape: tuple[int, int], steps: int) -> Contenders:
     if name == "compact":
         ours = PredRNN(1, (7, 1), 7, 1, "compact", memory_channels=7, decoder=True)
         plain = PlainPredRNN.compact(ours)
     else:
         plain = PlainPredRNN(*_OFFICIAL[name])
         ours = PredRNN.from_original(plain.state_dict(), patch_size=plain.patch)
-    frames = torch.rand(batch, steps, 1, side, side)
-    models = {report.OURS: ours, "conv2d": plain, "conv2d, channels last": _channels_last(plain)}
-    return {name: (model, partial(model, frames, steps)) for name, model in models.items()}
+    frames = torch.rand(batch, steps, 1, *shape)
+    found = {report.OURS: ours, "conv2d": plain, "conv2d, channels last": _channels_last(plain)}
+    return {name: (model, partial(model, frames, steps)) for name, model in found.items()}
 
 
-def _layers(name: str, batch: int, side: int) -> Contenders:
-    ours, grid = GridConv(64, 192, 5), GridGraph(side, side)
+def layers(name: str, batch: int, shape: tuple[int, int]) -> Contenders:
+    ours, grid = GridConv(64, 192, 5), GridGraph(*shape)
     if name == "masked-conv":
-        data = grid.to_data(5).subgraph((grid.pos() - side / 2).norm(dim=1) < side / 2)
+        data = grid.to_data(5).subgraph(
+            (grid.pos() / torch.tensor(shape[::-1]) - 0.5).norm(dim=1) < 0.5
+        )
         inputs = torch.randn(data.num_nodes, 64), data.edge_index, data.edge_type
         peer = RGCNConv(64, 192, 25, aggr="add", root_weight=False)
         peer.load_state_dict(ours.state_dict())
-        layers = {report.OURS: ours, "RGCNConv": peer}
-        return {name: (layer, partial(layer, *inputs)) for name, layer in layers.items()}
-    x, plain = torch.randn(batch, side * side, 64), Conv2d(64, 192, 5, padding=2)
+        found = {report.OURS: ours, "RGCNConv": peer}
+        return {name: (layer, partial(layer, *inputs)) for name, layer in found.items()}
+    x, plain = torch.randn(batch, grid.num_nodes, 64), Conv2d(64, 192, 5, padding=2)
     weight = ours.weight.permute(2, 1, 0).unflatten(2, (5, 5))
     plain.load_state_dict({"weight": weight, "bias": ours.bias})
-    images, last = x.mT.unflatten(2, (side, side)), _channels_last(plain)
+    images, last = x.mT.unflatten(2, shape), _channels_last(plain)
     first = images.contiguous()
     return {
-        report.OURS: (ours, lambda: ours(x, grid).mT.unflatten(2, (side, side))),
+        report.OURS: (ours, lambda: ours(x, grid).mT.unflatten(2, shape)),
         "conv2d": (plain, partial(plain, first)),
         "conv2d, channels last": (last, partial(last, images)),
     }
@@ -95,14 +97,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for what, kind in product(options.what, options.passes):
         name, batch, side = what.removesuffix("-single"), CASES[what][0], CASES[what][1]
         side = options.side or side
-        is_layer = name.endswith("conv")
+        is_layer, shape = name.endswith("conv"), (side, side)
         found = (
-            _layers(name, batch, side) if is_layer else _models(name, batch, side, options.steps)
+            layers(name, batch, shape) if is_layer else models(name, batch, shape, options.steps)
         )
         runs = {name: partial(_run, *pair, kind == "training") for name, pair in found.items()}
         ours, *others = (run() for run in runs.values())
-        if not all((ours - theirs).norm() <= 1e-3 * theirs.norm() for theirs in others):
-            raise AssertionError(f"graphtraj and its peers give different results for {what}")
+        check_same([ours] * len(others), others, 1e-3, f"its peers, for {what},")
         case = {"what": what, "pass": kind, "pixels": batch * side * side}
         results.append(report.compare(case, runs, options.rounds))
     report.write("predrnn", results, options.out, memory_bandwidth(), "pixels", ["pass", "what"])

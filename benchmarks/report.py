@@ -153,6 +153,11 @@ def _processor() -> str:
     return names[0] if names else platform.processor()
 
 
+def describe_machine() -> dict[str, Any]:
+    versions = {package: version(package) for package in ("torch", "torch-geometric", "numba")}
+    return {"processor": _processor(), **versions}
+
+
 def write(
     name: str,
     results: Sequence[Result],
@@ -162,11 +167,9 @@ def write(
     by: Sequence[str],
 ) -> None:
     """Write `name`.md, .json and .png, summed up `by` some keys and plotted over `size`."""
-    machine = {
-        "processor": _processor(),
+    machine = describe_machine() | {
         "threads": torch.get_num_threads(),
         "memory GB/s": round(bandwidth / 1e9, 1),
-        **{package: version(package) for package in ("torch", "torch-geometric", "numba")},
     }
     columns = [
         *results[0].case,

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from benchmarks import plain_social, report
-from benchmarks.measure import Run, memory_bandwidth, peak_bytes
+from benchmarks.measure import Run, check_same, memory_bandwidth, peak_bytes
 from graphtraj import Forecaster
 from graphtraj.forecasting.adversarial import Adversaries
 from graphtraj.models import EV2Net, SocialGAN, SocialGANDiscriminator
@@ -38,17 +38,15 @@ def _run(forward: Callable[[], Tensor], wanted: Sequence[Tensor], training: bool
 
 
 def _check(case: object, found: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
-    for ours, theirs in zip(found, expected, strict=True):
-        if not (ours - theirs).norm() <= 1e-2 * theirs.norm():
-            raise AssertionError(f"graphtraj and plain PyTorch give different results for {case}")
+    check_same(found, expected, 1e-2, f"plain PyTorch, for {case},")
 
 
-def _layer(what: str, sizes: list[int], options: Namespace) -> tuple[list[Tensor], Run, Run]:
+def layer_runs(what: str, sizes: list[int], bottleneck: int) -> tuple[list[Tensor], Run, Run]:
     """What takes a gradient, our forward pass and the plain one."""
     history, batch = draw_scenes(sizes)
     layer: Any
     if what == "SocialPoolConv":
-        layer = SocialPoolConv(32, options.bottleneck)
+        layer = SocialPoolConv(32, bottleneck)
         x, pos = torch.randn(len(batch), 32, requires_grad=True), history[:, -1].contiguous()
         runs = partial(layer, x, pos, batch=batch), partial(plain_social.pool, layer, x, pos, sizes)
     else:
@@ -66,7 +64,7 @@ def layer_cases(what: str, options: Namespace) -> Iterator[Case]:
             sizes = [size] * max(options.agents // size, 1)
             if options.mixed:
                 sizes = [size, *torch.randint(1, size + 1, (2 * len(sizes) - 2,)).tolist()]
-            wanted, forward, plain = _layer(what, sizes, options)
+            wanted, forward, plain = layer_runs(what, sizes, options.bottleneck)
             run: Any = partial(_run, wanted=wanted, training=passes == "training")
             peers = {
                 name: partial(run, f) for name, f in report.with_compiled("plain", plain).items()
@@ -97,23 +95,28 @@ def _gan(sizes: list[int]) -> tuple[Adversaries, list[Tensor], Callable[[Any], N
     return models, data, step
 
 
+def gan_runs(sizes: list[int], check: bool = True) -> tuple[Run, Run]:
+    """Our training step and the plain one, after a `check` of their losses and gradients."""
+    ours, (history, future, batch), step = _gan(sizes)
+    plain = plain_social.PlainSocialGAN(*ours, sizes)
+    noise = ours.generator.draw_noise(batch)
+
+    def gradients(losses: Any) -> list[Tensor]:
+        with torch.random.fork_rng():
+            loss = torch.add(*losses.generator_losses(history, future, batch, noise))
+        return [loss, *torch.autograd.grad(loss, list(ours.generator.parameters()))]
+
+    if check:
+        _check("Social GAN", gradients(ours), gradients(plain))
+    return partial(step, ours), partial(step, plain)
+
+
 def gan_cases(options: Namespace) -> Iterator[Case]:
     """One update of the discriminator and one of the generator, with K = 20 and Adam."""
     for largest in options.gan_sizes:
         sizes = torch.randint(2, largest + 1, (_GAN_SCENES,)).tolist()
-        ours, (history, future, batch), step = _gan(sizes)
-        plain = plain_social.PlainSocialGAN(*ours, sizes)
-        noise, results = ours.generator.draw_noise(batch), []
-        for losses in (ours, plain):
-            torch.manual_seed(options.seed)
-            loss = torch.add(*losses.generator_losses(history, future, batch, noise))
-            results.append([loss, *torch.autograd.grad(loss, list(ours.generator.parameters()))])
-        _check("Social GAN", *results)
-        yield (
-            {"what": "Social GAN step", "scene": largest},
-            partial(step, ours),
-            {"plain": partial(step, plain)},
-        )
+        ours, plain = gan_runs(sizes)
+        yield {"what": "Social GAN step", "scene": largest}, ours, {"plain": plain}
 
 
 def forecaster_cases(options: Namespace) -> Iterator[Case]:
@@ -135,7 +138,7 @@ def crowd_memory(agents: int, options: Namespace) -> dict[str, int]:
     """Peak bytes of training on one scene. The plain versions would not fit."""
     peaks = {}
     for what in ("SocialPoolConv", "SocialCircleConv"):
-        wanted, forward, _ = _layer(what, [agents], options)
+        wanted, forward, _ = layer_runs(what, [agents], options.bottleneck)
         peaks[what] = peak_bytes(partial(_run, forward, wanted, True), options.device)  # type: ignore[arg-type]
     models, _, step = _gan([agents])
     return peaks | {"Social GAN step": peak_bytes(partial(step, models), options.device)}

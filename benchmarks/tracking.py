@@ -110,7 +110,7 @@ def _appearance(data: Path, tracker: Tracker) -> dict[str, dict[str, float]]:
     return rows
 
 
-def _associate(peer: str, videos: Sequence[Video], inputs: Sequence[list[Any]]) -> None:
+def associate(peer: str, videos: Sequence[Video], inputs: Sequence[list[Any]]) -> None:
     for video, frames in zip(videos, inputs, strict=True):
         tracker = new_peer(peer, video.fps)
         for frame in frames:
@@ -126,7 +126,7 @@ def _speed(data: Path, tracker: Tracker, rounds: int) -> dict[str, dict[str, flo
     for name, videos in sets.items():
         inputs = [peer_frames(v.detections, v.fps) for v in videos if v.detections is not None]
         runs: dict[str, Any] = {report.OURS: partial(_run, tracker.track_detections, videos)}
-        runs |= {peer: partial(_associate, peer, videos, inputs) for peer in PEERS}
+        runs |= {peer: partial(associate, peer, videos, inputs) for peer in PEERS}
         runs[report.OURS]()
         seconds = time_interleaved(runs, report.OURS, rounds)
         for delay in _DELAYS:

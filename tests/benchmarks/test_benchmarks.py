@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 
-from benchmarks import ethucy, layers, nowcast, predrnn, scatter, social
+from benchmarks import aggregations, ethucy, layers, nowcast, predrnn, scatter, social
 from benchmarks.measure import peak_bytes
 from graphtraj import ops
 from graphtraj.nowcasting import simulate_rain
@@ -16,7 +16,7 @@ TINY_SCATTER = "--rows 300 --widths 3 --spreads skewed --rounds 1 --threads 1"
 
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
-    for module in (scatter, layers, predrnn, social):
+    for module in (aggregations, scatter, layers, predrnn, social):
         monkeypatch.setattr(module, "memory_bandwidth", lambda: 1e10)
 
 
@@ -24,6 +24,7 @@ def _quick(monkeypatch):
     ("module", "line", "cases"),
     [
         (scatter, TINY_SCATTER, 24),
+        (aggregations, "--edges 200 --width 3 --rounds 1 --threads 1", 8),
         (layers, "--edges 600 --aggr sum --in-channels 8 --rounds 1 --threads 1", 4),
         (
             social,
