@@ -127,7 +127,8 @@ def check_shapes(
     expected: Sequence[tuple[str, tuple[int, ...]]], tensors: Sequence[Tensor], device: torch.device
 ) -> None:
     """Raise unless each of `tensors` is on `device`, and has the shape listed beside its name."""
-    for (name, shape), tensor in zip(expected, tensors, strict=False):
+    # The lengths may differ, and torch 2.6 compiles `strict=False` as if it were true.
+    for (name, shape), tensor in zip(expected, tensors):  # noqa: B905
         if tensor.shape != shape or tensor.device != device:
             raise ValueError(
                 f"{name} must have shape {list(shape)} and be on {device}, "
