@@ -3,12 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from graphtraj.runtime.errors import InputError
+
 if TYPE_CHECKING:
     from graphtraj.forecasting import Forecaster
     from graphtraj.nowcasting import Nowcaster
     from graphtraj.tracking import Tracker
 
-__all__ = ["Forecaster", "Nowcaster", "Tracker"]
+__all__ = ["Forecaster", "InputError", "Nowcaster", "Tracker"]
 
 # Loaded on first use, so that the layers and `graphtraj --help` do not pay for the pipelines.
 _PIPELINES = {

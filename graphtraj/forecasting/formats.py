@@ -91,6 +91,8 @@ def _table_rows(table: Table) -> Rows:
         return Rows(np.empty(0), np.empty(0, int), np.empty((0, 2)), table.place)
     advice = "Name the columns frame (or time), id, x and y, in a header or with --columns"
     if table.names is None:
+        if table.width >= 6:
+            advice += ". If these are tracked boxes, first turn them into metres: graphtraj locate"
         raise InputError(
             f"{table.path}: without a header there must be 4 columns, not {table.width}. {advice}"
         )

@@ -33,9 +33,9 @@ def first_repeat(keys: Sequence[np.ndarray]) -> tuple[int, int] | None:
         mixed ^= mixed >> np.uint64(31)
         mixed *= np.uint64(0x9E3779B97F4A7C15)
     ordered, seen = np.sort(mixed), dict[tuple[Any, ...], int]()
-    for row in np.flatnonzero(np.isin(mixed, ordered[1:][ordered[1:] == ordered[:-1]])):
+    for row in np.flatnonzero(np.isin(mixed, ordered[1:][ordered[1:] == ordered[:-1]])).tolist():
         if (first := seen.setdefault(tuple(key[row] for key in keys), row)) != row:
-            return int(row), int(first)
+            return row, first
     return None
 
 
@@ -49,7 +49,7 @@ def refuse_repeat(keys: Sequence[np.ndarray], place: Place, problem: Callable[[i
 
 def check_count(values: Any, most: int, what: str) -> None:
     """Refuse more than `most` rows, before they are converted."""
-    if isinstance(values, Sized) and getattr(values, "ndim", 1) and len(values) > most:
+    if isinstance(values, Sized) and getattr(values, "shape", None) != () and len(values) > most:
         raise InputError(f"there are {len(values):,} {what}, and the limit is {most:,}")
 
 

@@ -56,7 +56,8 @@ def read_label_folder(folder: Path) -> Detections:
     a score and a track) or those of KITTI's object benchmark."""
     if not (files := label_files(folder)):
         raise InputError(f"{folder} has no label file with a frame number in its name")
-    rows, origins = [], []
+    rows: list[list[str]] = []
+    origins = []
     for file, frame in zip(files, frame_numbers([f.stem for f in files], folder), strict=True):
         check_size(file, _LARGEST_LABELS)
         check_count(rows, MOST_ROWS, f"rows in {folder}")

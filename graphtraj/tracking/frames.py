@@ -15,6 +15,7 @@ from graphtraj.tracking.formats import frame_numbers
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _VIDEOS = (".mp4", ".mkv", ".mov", ".webm", ".avi", ".gif")
+_QUICKLY = {"preset": "veryfast", "cpu-used": "5"}  # for x264 and for VP9; others pass them over
 
 
 @contextmanager
@@ -83,10 +84,11 @@ def write_video(path: str | Path, pictures: Iterable[Image.Image], fps: float) -
         raise InputError(f"{path}: a video's name must end in one of {', '.join(_VIDEOS)}")
     with atomic_path(path) as scratch, av.open(str(scratch), "w") as container:
         rate = Fraction(fps).limit_denominator(1001 if fps < 65 else 1)  # as MPEG-4 allows
-        stream = container.add_stream(container.default_video_codec, rate)
-        stream.pix_fmt = "rgb8" if path.suffix.lower() == ".gif" else "yuv420p"
+        stream = container.add_stream(container.default_video_codec, rate, options=_QUICKLY)
+        codec = stream.codec_context
+        codec.pix_fmt = "rgb8" if path.suffix.lower() == ".gif" else "yuv420p"
         for number, picture in enumerate(pictures):
             if number == 0:  # codecs need even sizes
-                stream.width, stream.height = (side + side % 2 for side in picture.size)
+                codec.width, codec.height = (side + side % 2 for side in picture.size)
             container.mux(stream.encode(av.VideoFrame.from_image(picture)))
         container.mux(stream.encode())

@@ -96,6 +96,8 @@ def test_trajnet(tmp_path):
         ),
         (lines("{0},{1},{2},{3}") + "40,1,nan,0\n", "line 9: x is 'nan'"),
         (lines("{0},{1},{2},{3}") + "40,1,2\n", "line 9: y is missing"),
+        (lines("{0},{1},{2},{3}") + "40,#REF!,2,2\n", "line 9: id is missing"),
+        ("".join(f"{t},1,{t / 20},0\n" for t in range(30)) + "30,l,2,0\n", "line 31: id is 'l'"),
         (lines("{0},{1},{2},{3}") + "40,,2,2\n", "line 9: id is missing"),
         ("frame,id,x,y\n0,a,n/a,1\n" + lines("{0},p{1},{2},{3}"), "line 2: x is 'n/a'"),
         ("frame,id,x,y\n#REF!,a,1,1\n" + lines("{0},p{1},{2},{3}"), "line 2: frame is '#REF!'"),

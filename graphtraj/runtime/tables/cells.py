@@ -26,6 +26,7 @@ from graphtraj.runtime.tables.layout import (
 )
 
 _WHOLE = r"[-+]?(?:0|[1-9]\d*)(?:[.,]0*|(?:[.,]\d+)?[eE]\+?\d\d?)?"  # so not 007, nor 1.10
+_BLANK = r"|nan|n/a|null|#[A-Z/0]+[!?]|#N/A"  # what programs write for a missing value
 _LONGEST_NAME = 200  # characters, since every row takes the room of the longest
 
 
@@ -119,9 +120,15 @@ class Table:
     def labels(self, column: int, meaning: str) -> np.ndarray:
         """A column of ids: integers if all are, however written, or else their text as it is."""
         codes, names = self.text(column, meaning)
-        is_missing = names.str.lower().isin(["", "nan"])
+        is_missing, is_whole = names.str.fullmatch(_BLANK, case=False), names.str.fullmatch(_WHOLE)
         refuse_first(is_missing[codes], self.place, lambda _: f"{meaning} is missing")
-        if names.str.fullmatch(_WHOLE).all():
+        if is_whole.any() and (is_stray := ~is_whole[codes]).sum() == 1 and len(codes) > 20:
+            row = int(is_stray.argmax())
+            raise InputError(
+                f"{self.place(row)}: {meaning} is {names[codes[row]]!r}, "
+                "but all others are whole numbers"
+            )
+        if is_whole.all():
             numbers = [Decimal(name.replace(",", ".")) for name in names]
             if all(abs(number) < 2**63 and number == int(number) for number in numbers):
                 return np.array([int(number) for number in numbers], np.int64)[codes]

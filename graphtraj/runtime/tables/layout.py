@@ -152,7 +152,10 @@ def find_layout(path: Path) -> Layout | None:
     rows = [row for row in fields[first:] if _is_data(row)]
     header = _header(fields[:first], rows[0] if rows else None, separator)
     if not rows and (header is None or len(filled) > 1):
-        raise InputError(f"{path}: found no row of numbers in the first {len(lines)} lines")
+        raise InputError(
+            f"{path}: found no row of numbers in the first {len(lines)} lines. "
+            "A row needs a frame or a time, and a position or a box"
+        )
     names = None if header is None else plain_names(header)
     if header is not None and names is not None and rows:
         # Beside a column of text, one bad cell leaves a row few numbers.
