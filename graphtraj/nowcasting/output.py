@@ -71,9 +71,10 @@ def write_nowcast(
                 rain = _describe(file, radar, len(forecast), issued)
                 for lead, frame in enumerate(forecast):  # Ctrl-C is heard between them
                     rain[lead] = frame
-        except (RuntimeError, OSError) as error:  # NetCDF hides the cause, or gives a wrong one
-            cause = getattr(error, "strerror", error)
-            raise OSError(errno.EIO, f"{cause}; the disk may be full", str(path)) from error
+        except (RuntimeError, OSError) as error:
+            with scratch.open("ab") as plain:  # names a full disk, which NetCDF's errors do not
+                plain.write(bytes(8 * _CHUNK**2))
+            raise OSError(errno.EIO, f"this was not written ({error})", str(path)) from error
 
 
 def _describe(file: Any, radar: Radar, horizon: int, issued: np.datetime64 | None) -> Any:

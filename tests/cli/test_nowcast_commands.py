@@ -94,7 +94,7 @@ def test_a_full_disk_leaves_the_earlier_outputs_whole(run, tmp_path, room):
         errors = run("nowcast in -o out.nc", 1), run("train nowcast in -o model", 1)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert errors[0].startswith("Error: out.nc: ") and "has no room for" in errors[1]
+    assert "out.nc: File too large" in errors[0] and "has no room for" in errors[1]
     assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
 
 

@@ -50,7 +50,7 @@ def array_frames(path: Path, hints: Hints) -> list[Frame]:
             f"{path} must hold numbers as [H, W] or [T, H, W], not {dtype} as {list(shape)}"
         )
     count, grid = math.prod(shape[:-2]), Grid(shape[-2:])
-    check_size(path, *grid.shape, count)
+    check_size(path, shape[-2], shape[-1], count)
 
     def unpack(_: int) -> np.ndarray:
         with np.load(path) as archive:

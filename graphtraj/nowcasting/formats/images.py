@@ -19,7 +19,7 @@ _GDAL_NODATA = 42113  # a tag of TIFF
 
 
 @contextmanager
-def open_image(path: Path, stream: Any = None) -> Iterator[Image.Image]:
+def open_image(path: Path, stream: Any = None) -> Iterator[Any]:
     """Under our limit of size. Pillow's would warn below it, and refuses only above it."""
     try:
         with (
@@ -37,8 +37,7 @@ def _read(path: Path, hints: Hints) -> tuple[np.ndarray, Grid]:
         if getattr(image, "is_animated", False):
             raise InputError(f"{path} holds several images; save each frame as a file of its own")
         # Pillow stretches a PGM's levels to 8 or 16 bits.
-        tile: Any = image.tile[0]
-        decoder, _, _, arguments = tile
+        decoder, _, _, arguments = image.tile[0]
         full = 65535 if image.mode.startswith("I") else 255
         scale = arguments[-1] / full if decoder.startswith("ppm") and image.mode != "F" else None
         nodata = getattr(image, "tag_v2", {}).get(_GDAL_NODATA)

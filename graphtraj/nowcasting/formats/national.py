@@ -86,7 +86,8 @@ def _check_datasets(path: Path) -> None:
     """Importers read an HDF5 file's arrays whole, whatever their size."""
 
     def check(_: str, item: Any) -> None:
-        if math.prod(shape := getattr(item, "shape", None) or ()) > MOST_PIXELS:
+        shape = list(getattr(item, "shape", None) or ())
+        if math.prod(shape) > MOST_PIXELS:
             check_size(path, math.prod(shape[:-1]), shape[-1])
 
     if (h5py := import_extra("h5py", "radar")).is_hdf5(path):
@@ -116,10 +117,8 @@ def national_frames(path: Path, importer: Importer, hints: Hints) -> list[Frame]
 
     def read() -> tuple[np.ndarray, Grid]:
         options = importer.options | hints.importer_options
-        if importer.name in ("fmi_pgm", "mch_gif") and not options.get("gzipped"):
-            with open_image(path):  # for its limit of size
-                values, _, metadata = _imported(function, path, options)
-        else:
+        is_image = importer.name in ("fmi_pgm", "mch_gif") and not options.get("gzipped")
+        with open_image(path) if is_image else contextlib.nullcontext():  # for its limit of size
             values, _, metadata = _imported(function, path, options)
         check_size(path, *values.shape)
         stated, zr = metadata.get("unit"), (metadata.get("zr_a"), metadata.get("zr_b"))
