@@ -2,6 +2,7 @@
 beside its fastest peer, on freshly drawn inputs, and lists the worst gaps. It needs Linux."""
 
 import argparse
+import gc
 import json
 import re
 import secrets
@@ -109,4 +110,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    gc.freeze()  # or a timed call may pay for a search through all that the peers have imported
     main()

@@ -78,8 +78,8 @@ class Draw:
         steps, clip = self.count(steps, 60), simulate_walkers(60, _CLIP, seed=self.seed)
         starts = np.arange(0, steps, _CLIP)[:, None]
         frame = (np.unique(clip.frame, return_inverse=True)[1] + starts).ravel()
-        columns = frame, (clip.id + starts).ravel(), np.tile(clip.position, (len(starts), 1))
-        return as_trajectories(*(column[frame < steps] for column in columns), fps=2.5)
+        agent, position = (clip.id + starts).ravel(), np.tile(clip.position, (len(starts), 1))
+        return as_trajectories(frame, agent, position, fps=2.5).cut(steps)[0]
 
     def rain(self, frames: int, pixels: float, least: int = 33) -> np.ndarray:
         """mm/h, [frames, H, W], with a corner that has no coverage."""

@@ -22,7 +22,7 @@ from benchmarks.sweep.rows import BACKWARD, Case, Row
 
 Record = dict[str, Any]
 
-_SAMPLING_SECONDS, _MOST_ROUNDS = 0.25, 7  # of one case on one thread count
+_SAMPLING_SECONDS, _MOST_ROUNDS = 0.15, 7  # of one case on one thread count
 _QUICK = 0.05  # seconds, under which a single call says little
 _PEER_SECONDS, _PEER_BYTES = 2.0, 3e9  # the most that a peer may be expected to need at tenfold
 
@@ -91,6 +91,14 @@ def _left_out(case: Case, large: Record) -> dict[str, str]:
     return {name: reason for name, reason in reasons.items() if name != peer}
 
 
+def _compare(ours: list[Tensor], theirs: list[Tensor], tolerance: float, peer: str) -> None:
+    """A gradient that is 0 in theory, as of a bias before a softmax, is all rounding errors."""
+    noise = 1e-4 * tolerance * max(float(tensor.norm()) for tensor in theirs)
+    for one, other in zip(ours, theirs, strict=True):
+        if not max(float(one.norm()), float(other.norm())) < noise:
+            measure.check_same([one], [other], tolerance, peer)
+
+
 def _check(case: Case, runs: dict[str, Run]) -> tuple[dict[str, float], dict[str, int]]:
     """Call each contender, and compare its result with ours. Returns their seconds and bytes."""
     seconds, peaks, ours = {}, {}, []
@@ -102,7 +110,7 @@ def _check(case: Case, runs: dict[str, Run]) -> tuple[dict[str, float], dict[str
                 ours = found
             else:
                 shared = slice(1 if name in case.peer_wanted else None)
-                measure.check_same(ours[shared], found[shared], case.tolerance, name)
+                _compare(ours[shared], found[shared], case.tolerance, name)
         del result
     return seconds, peaks
 
@@ -148,7 +156,7 @@ def _measure(
                 "bytes": peaks[OURS],
                 "peer": peer,
                 "peer_seconds": seconds.get(peer),
-                "peer_bytes": peaks.get(peer),
+                "peer_bytes": peaks[peer] if peer else None,
                 "contenders": seconds,
                 "agrees": True if peer and case.tolerance is not None else None,
                 "left_out": left_out,

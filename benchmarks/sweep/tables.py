@@ -35,13 +35,14 @@ def record_line(record: Record, records: list[Record]) -> str:
         *(f"{name} {share:.0%}" for name, share in notes.get("shares", {}).items()),
         *([f"said first: {notes['said']}"] if "said" in notes else []),
     ]
+    is_here = record["family"] != "starts"  # the memory of another process is not measured
     figures = [
         record["threads"],
         _shown(record["seconds"], "{:,.3f}", 1e-3),
-        _shown(record["bytes"], "{:,.0f}", 1e6),
+        _shown(record["bytes"] if is_here else None, "{:,.0f}", 1e6),
         record["peer"] or "",
         _shown(record["peer_seconds"], "{:,.3f}", 1e-3),
-        _shown(record["peer_bytes"], "{:,.0f}", 1e6),
+        _shown(record["peer_bytes"] if is_here else None, "{:,.0f}", 1e6),
         _shown(speedup(record), "{:.2f}x"),
         f"{record['limit_share']:.0%} of {record['limit']}" if record["limit"] else "",
     ]

@@ -37,14 +37,14 @@ _BRIEFLY = "-o {out}/model.safetensors --epochs 1 --set steps_per_epoch=2"
 
 # Each command's input, and its other arguments.
 COMMANDS: dict[str, tuple[Input, str]] = {
-    "track": (partial(_sequence, 1000), "-o {out}/"),
+    "track": (partial(_sequence, 500), "-o {out}/"),
     "forecast": (partial(_walkers, 600), "-o {out}/futures.csv --fps 2.5"),
-    "nowcast": (partial(_rain, 6, 5e4), "-o {out}/next.nc"),
+    "nowcast": (partial(_rain, 6, 2e4), "-o {out}/next.nc"),
     "locate": (partial(_tracks, 1000), "-o {out}/positions.csv --scale 0.02"),
     "render": (partial(_tracks, 5), "-o {out}/tracks.mp4"),
-    "evaluate track": (partial(_sequence, 150), "--no-baselines"),
-    "evaluate forecast": (partial(_walkers, 150), "--fps 2.5"),
-    "evaluate nowcast": (partial(_rain, 18, 2e4), ""),
+    "evaluate track": (partial(_sequence, 80), "--no-baselines"),
+    "evaluate forecast": (partial(_walkers, 80), "--fps 2.5"),
+    "evaluate nowcast": (partial(_rain, 18, 1e4), ""),
     "train track": (partial(_sequence, 1000), f"{_BRIEFLY} --simulated 0"),
     "train forecast": (partial(_walkers, 600), f"{_BRIEFLY} --fps 2.5"),
     "train nowcast": (partial(_rain, 24, 5e4), _BRIEFLY),

@@ -45,7 +45,7 @@ def _trajectory_windows(draw: Draw) -> Case:
 
 
 def _tracking_windows(draw: Draw) -> Case:
-    video, length = draw.video(300, 60), draw.count(6, 1)
+    video, length = draw.video(300, 60), draw.count(4, 1)
     return Case(
         length,
         lambda: [b.num_edges for b in DataLoader(TrackingWindows([video], length=length), 4)],

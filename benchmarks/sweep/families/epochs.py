@@ -34,7 +34,7 @@ def _track(model: str, steps: int, draw: Draw) -> Run:
 
 def _forecast(model: str, steps: int, draw: Draw) -> Run:
     recipe = _brief(RECIPES[model], steps_per_epoch=steps)
-    return partial(train_forecaster, [draw.walkers(1000)], model, recipe)
+    return partial(train_forecaster, [draw.walkers(400)], model, recipe)
 
 
 def _nowcast(model: str, steps: int, draw: Draw) -> Run:
@@ -52,8 +52,8 @@ def _epoch(task: Callable[[str, int, Draw], Run], model: str, steps: int, draw: 
 _EPOCHS = [
     (_track, "default", 2),
     (_track, "mpntrack", 3),
-    (_forecast, "default", 20),
-    (_forecast, "social-gan", 12),
+    (_forecast, "default", 10),
+    (_forecast, "social-gan", 10),
     (_forecast, "ev2net", 2),
     (_nowcast, "default", 2),
     (_nowcast, "predrnn", 2),

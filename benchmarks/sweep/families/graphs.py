@@ -49,10 +49,12 @@ def _scenes(kind: str, draw: Draw) -> Case:
         is_found = near < len(points)
         return torch.from_numpy(np.stack([near[is_found], is_found.nonzero()[0]]))
 
-    job, *peer = (
-        (pairs(sizes), "loop", all_pairs) if kind == "all" else (len(batch), "KDTree", by_tree)
-    )
-    return _of_edges(job, lambda: graphs.SceneGraph(**options)(data).edge_index, *peer)
+    def ours() -> Tensor:
+        return graphs.SceneGraph(**options)(data).edge_index
+
+    if kind == "all":
+        return _of_edges(pairs(sizes), ours, "loop", all_pairs)
+    return _of_edges(len(batch), ours, "KDTree", by_tree)
 
 
 def _senders(draw: Draw) -> Case:
@@ -76,11 +78,11 @@ def _detections(draw: Draw, frames: int) -> Data:
 
 def _by_position(draw: Draw) -> Case:
     data = _detections(draw, 300)
-    return Case(data.num_nodes, partial(graphs.TemporalGraph(_NEAREST, True, _WINDOW), data))
+    return Case(data.num_nodes, lambda: graphs.TemporalGraph(_NEAREST, True, _WINDOW)(data))
 
 
 def _by_embedding(draw: Draw) -> Case:
-    data, transform = _detections(draw, 300), graphs.TemporalGraph(_NEAREST, False, _WINDOW)
+    data, transform = _detections(draw, 150), graphs.TemporalGraph(_NEAREST, False, _WINDOW)
     data.embedding, data.identity = torch.randn(data.num_nodes, draw.odd(16, 130)), None
     frame, nodes = data.frame, data.num_nodes
 

@@ -67,7 +67,8 @@ def _crowd(name: str, draw: Draw) -> Case:
 
 
 def _social_grid(draw: Draw) -> Case:
-    layer, sizes = nn.SocialGridConv(draw.odd(16, 48), draw.odd(16, 48)), draw.scenes(200, 300)
+    layer: Any = nn.SocialGridConv(draw.odd(16, 48), draw.odd(16, 48))
+    sizes = draw.scenes(200, 300)
     history, batch = social.draw_scenes(sizes)
     x = leaf(len(batch), layer.in_channels)
     run = partial(layer, x, history[:, -1].contiguous(), batch=batch)
@@ -76,7 +77,8 @@ def _social_grid(draw: Draw) -> Case:
 
 def _angular_bins(draw: Draw) -> Case:
     width = draw.odd(3, 40)
-    rows, layer = draw.count(5e5 / width, 40), nn.AngularBinAggregation(8)
+    rows = draw.count(5e5 / width, 40)
+    layer: Any = nn.AngularBinAggregation(8)
     x, size = leaf(rows, width), rows // 20
     index = draw_index(rows, size, "unsorted", "skewed")
     angle = (torch.randint(-8, 8, [rows]) + 0.1 + 0.8 * torch.rand(rows)) * torch.pi / 4

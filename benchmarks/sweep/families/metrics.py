@@ -23,7 +23,7 @@ from graphtraj.tracking.metrics import COMBINED, import_trackeval, score_tracks
 
 
 def _tracks(draw: Draw) -> Case:
-    video, folder, trackeval = draw.video(250), str(draw.folder), import_trackeval()
+    video, folder, trackeval = draw.video(120), str(draw.folder), import_trackeval()
     tracks = Tracker.load().track_detections(video.detections, video.fps)
     files.write_labels(draw.folder / "crowd/gt/gt.txt", video)
     files.write_boxes(draw.folder / "ours/data/crowd.txt", tracks, tracks.id, 1)
@@ -57,7 +57,7 @@ def _paths(draw: Draw) -> Case:
     def plain() -> list[float]:
         distance = np.linalg.norm(paths - future[:, None], axis=3)
         errors, cuts = np.stack([distance.mean(2), distance[..., -1]], 2), np.cumsum(sizes)[:-1]
-        by_scene = sum(scene.sum(0).min(0) for scene in np.split(errors, cuts)) / len(paths)
+        by_scene = np.sum([part.sum(0).min(0) for part in np.split(errors, cuts)], 0) / len(paths)
         points, hits = np.hstack([paths[:, 0], (paths[:, 0, 1:] + paths[:, 0, :-1]) / 2]), 0
         for scene in np.split(points, cuts):
             least = np.min([pdist(moment) for moment in scene.swapaxes(0, 1)], axis=0)
@@ -92,7 +92,7 @@ def _rain(draw: Draw) -> Case:
 
 
 def _forecaster(draw: Draw) -> Case:
-    walkers = draw.walkers(200)
+    walkers = draw.walkers(100)
     return Case(len(walkers), partial(evaluate_forecaster, Forecaster.load(), [walkers]))
 
 

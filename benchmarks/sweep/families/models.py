@@ -64,7 +64,7 @@ def _fan_net(draw: Draw) -> Case:
 
 
 def _backbone(name: str, draw: Draw) -> Case:
-    model, agents = getattr(models, name)().eval(), draw.count(24)
+    model, agents = getattr(models, name)().eval(), draw.count(16)
     history, noise = social.draw_scenes([agents])[0], torch.randn(agents, 8, 16)
     case = _of_model(agents, model, partial(model, history, noise=noise))
     if name != "EV2Net" or draw.training:  # the plain one is for inference
@@ -79,7 +79,7 @@ def _predrnn(name: str, batch: int, pixels: int, patch: int, draw: Draw) -> Case
 
 
 def _drift_rnn(draw: Draw) -> Case:
-    model, rain = models.DriftRNN().train(draw.training), torch.from_numpy(draw.rain(6, 2e4))
+    model, rain = models.DriftRNN().train(draw.training), torch.from_numpy(draw.rain(6, 1e4))
     run = partial(model, rain[None], 6, torch.tensor([5.0]), torch.tensor([1.0]))
     return _of_model(rain[0].numel(), model, run)
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import h5py
+import h5py  # type: ignore[import-untyped]
 import numpy as np
 import pandas as pd
 import xarray
@@ -200,7 +200,7 @@ def _radar(kind: str, draw: Draw) -> Case:
 
 def _events(draw: Draw) -> Case:
     """Long series of small frames."""
-    rain = draw.rain(draw.count(40), 1500 / draw.scale)
+    rain = draw.rain(draw.count(20), 1500 / draw.scale)
     paths = [files.write_rain(draw.folder / name / "rain.nc", rain) for name in ("a", "b")]
     return Case(
         rain.size,

@@ -48,7 +48,7 @@ def _scatter(op: str, order: str, spread: str, draw: Draw, call: Any = None) -> 
             scatter_peers.reductions(index, ptr, size, width, op),
             4 * size * width,
         )
-    if call is ops.segment_csr:
+    if call and ptr is not None:
         contenders[OURS] = lambda src: call(src, ptr, reduce=op)
     elif call and op in ("min", "max"):
         contenders[OURS] = lambda src: call(src, index, 0, dim_size=size)[0]
