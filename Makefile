@@ -61,8 +61,10 @@ test-wheel: install
 	$(BIN)/python -m pytest -m wheel tests/install
 
 # With the lowest versions that pyproject.toml allows. On Linux, that torch is a download of 3 GB.
+# It cannot compile a scatter without `dim_size` as one graph, so that case is left out.
 test-oldest: $(OLDEST)/installed
-	$(OLDEST)/bin/python -m pytest -m '$(QUICK)'
+	$(OLDEST)/bin/python -m pytest -m '$(QUICK)' \
+		--deselect 'tests/ops/test_torch_features.py::test_compiled_equals_eager_as_sizes_change[size from the index]'
 
 docs: install
 	$(BIN)/mkdocs build --strict
