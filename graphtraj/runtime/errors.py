@@ -1,7 +1,13 @@
 """The errors that a user can mend. The command line prints them without a traceback."""
 
-from importlib import import_module
+import shlex
+import sys
+from importlib import import_module, metadata
+from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
+
+from packaging.requirements import Requirement
 
 
 class InputError(ValueError):
@@ -18,5 +24,30 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f"this needs {module} ({error}). In graphtraj's folder, run: pip install '.[{extra}]'"
+            f"this needs the extra {extra!r} ({error}). Run: {_install_command(extra)}"
         ) from error
+
+
+def _install_command(extra: str) -> str:
+    """It names the extra's packages, since there may be no checkout, and since a package index may
+    know `graphtraj` as something else. It names this Python, which need not be on the PATH."""
+    try:
+        packages = _packages_of(extra)
+    except metadata.PackageNotFoundError:  # imported straight from a checkout
+        packages = ["--editable", f"{Path(__file__).parents[2]}[{extra}]"]
+    if find_spec("pip") is None:  # as in uv's environments
+        return shlex.join(["uv", "pip", "install", "--python", sys.executable, *packages])
+    return shlex.join([sys.executable, "-m", "pip", "install", *packages])
+
+
+def _packages_of(extra: str) -> list[str]:
+    packages = []
+    for needed in map(Requirement, metadata.requires("graphtraj") or []):
+        if needed.marker is None or not needed.marker.evaluate({"extra": extra}):
+            continue
+        if needed.name == "graphtraj":
+            packages += [name for other in sorted(needed.extras) for name in _packages_of(other)]
+        else:
+            needed.marker = None
+            packages.append(str(needed))
+    return packages

@@ -1,0 +1,48 @@
+import shlex
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from graphtraj.runtime.errors import MissingExtraError, import_extra
+
+ROOT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = PROJECT["optional-dependencies"]
+
+
+def command_for(extra):
+    with pytest.raises(MissingExtraError, match=f"'{extra}' .No module named 'absent'") as caught:
+        import_extra("absent", extra)
+    return shlex.split(str(caught.value).partition("Run: ")[2])
+
+
+def test_the_command_names_the_packages_of_nested_extras():
+    command = command_for("national-radar")
+    assert command[command.index("install") + 1 :][-6:] == [*EXTRAS["radar"], "pysteps>=1.18"]
+
+
+def test_the_command_suits_the_environment(monkeypatch):
+    assert command_for("video") == [sys.executable, "-m", "pip", "install", *EXTRAS["video"]]
+    monkeypatch.setitem(sys.modules, "pip", None)
+    assert command_for("video")[:5] == ["uv", "pip", "install", "--python", sys.executable]
+
+
+def test_the_command_for_a_checkout_that_is_not_installed(monkeypatch):
+    def requires(name):
+        raise metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(metadata, "requires", requires)
+    assert command_for("video")[-2:] == ["--editable", f"{ROOT}[video]"]
+
+
+def test_the_oldest_versions_are_the_declared_floors():
+    lines = (ROOT / "constraints-oldest.txt").read_text().splitlines()
+    pinned = [Requirement(line) for line in lines if not line.startswith("#")]
+    declared = PROJECT["dependencies"] + [
+        line for extra in ("scores", "video", "downloads", "radar") for line in EXTRAS[extra]
+    ]
+    assert pinned == [Requirement(line.replace(">=", "==")) for line in declared]
