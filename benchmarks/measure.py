@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphtraj.nn.linear import wide_linear
+from graphtraj.ops.linear import wide_linear
 
 Run = Callable[[], object]
 

@@ -1,14 +1,13 @@
 """Puts the commands together, and prints errors and warnings as plain lines."""
 
 import re
-import signal
 import sys
-import warnings
 from collections.abc import Sequence
 
 import typer
 
 from graphtraj.cli import demo, forecasting, nowcasting, track_tools, tracking
+from graphtraj.cli.process import as_a_command
 from graphtraj.runtime.errors import InputError, MissingExtraError
 
 
@@ -51,18 +50,11 @@ def _explain(error: Exception) -> str | None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit."""
-    # A polite kill unwinds as Ctrl-C does, which removes half-written files.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"Warning: {message}", file=sys.stderr
-            )
+        with as_a_command():
             app(arguments, prog_name="graphtraj")
     except Exception as error:
         if (line := _explain(error)) is None:
             raise
         print(f"Error: {line}", file=sys.stderr)
         sys.exit(1)
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -162,7 +162,6 @@ def evaluate(
     """Print ADE, FDE and the collision rate beside constant velocity and k-means."""
     from graphtraj.forecasting import Forecaster, ethucy
     from graphtraj.forecasting.evaluation import evaluate_forecaster, mean_scores
-    from graphtraj.forecasting.forecaster import SHIPPED_WEIGHTS
     from graphtraj.forecasting.io import find_tables, read_trajectories
     from graphtraj.forecasting.windows import PROTOCOLS
 
@@ -187,7 +186,7 @@ def evaluate(
     jobs = {
         name: Job(
             partial(score, test, protocol, others, f"Scoring {name}"),
-            [*files, model or SHIPPED_WEIGHTS],
+            [*files, Forecaster.weights_path(model)],
         )
         for name, (others, test) in splits.items()
     }

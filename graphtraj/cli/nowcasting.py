@@ -151,13 +151,12 @@ def train(
     from graphtraj.nowcasting import Nowcaster
     from graphtraj.nowcasting.folders import find_frames
     from graphtraj.nowcasting.io import as_events
-    from graphtraj.nowcasting.nowcaster import SHIPPED_WEIGHTS
     from graphtraj.nowcasting.training import recipe_for, train_nowcaster
     from graphtraj.runtime.training import checkpoint_path
 
     if model and start_from:
         raise InputError("--from gives the model; leave out --model")
-    weights = start_from and (SHIPPED_WEIGHTS if start_from == "shipped" else Path(start_from))
+    weights = start_from and Nowcaster.weights_path(None if start_from == "shipped" else start_from)
     start = Nowcaster.load(weights) if weights else model or "default"
     recipe, options = recipe_and_options(recipe_for(start), settings, epochs=epochs, seed=seed)
     files, checkpoint = find_frames(data, hints), checkpoint_path(out)
@@ -189,7 +188,6 @@ def evaluate(
     from graphtraj.nowcasting.evaluation import evaluate_nowcaster
     from graphtraj.nowcasting.folders import find_frames
     from graphtraj.nowcasting.io import as_radar, group_frames
-    from graphtraj.nowcasting.nowcaster import SHIPPED_WEIGHTS
 
     nowcaster, options = Nowcaster.load(model, device), (horizon, threshold or (1, 4), window_km)
     jobs = {}
@@ -198,7 +196,7 @@ def evaluate(
         score = partial(
             evaluate_nowcaster, nowcaster, radar, *options, progress=f"Scoring {radar.name}"
         )
-        jobs[radar.name] = Job(score, [*group, model or SHIPPED_WEIGHTS])
+        jobs[radar.name] = Job(score, [*group, Nowcaster.weights_path(model)])
     if (scores := shared_results(jobs, keep, (options, hints))) is None:
         return
     if as_json:

@@ -233,7 +233,6 @@ def evaluate(
     from graphtraj.tracking.folders import find_sequences
     from graphtraj.tracking.metrics import COMBINED, measure_trackers, measure_tracks, pool_trackers
     from graphtraj.tracking.replay import replay
-    from graphtraj.tracking.tracker import weights_path
 
     if model is not None and results is not None:
         raise InputError("give either --model or --results")
@@ -262,7 +261,7 @@ def evaluate(
     jobs = {}
     for folder in folders:
         result = results and results / f"{folder.name}.txt"
-        inputs = [*folder.files, result or weights_path(model)]
+        inputs = [*folder.files, result or Tracker.weights_path(model)]
         jobs[folder.name] = Job(partial(measure, folder, result), inputs)
     settings = half, list(trackers), fps, box_format, options, delay
     if (found := shared_results(jobs, keep, settings, "Scoring")) is None:

@@ -1,12 +1,10 @@
 """The forecasting pipeline."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from torch.nn import Module
 
 from graphtraj.forecasting.networks import Settings, futures, likeliest_first
 from graphtraj.forecasting.original_checkpoint import read_original_checkpoint
@@ -21,18 +19,18 @@ from graphtraj.forecasting.validation import (
 )
 from graphtraj.forecasting.windows import runs_of_size
 from graphtraj.runtime.arrays import check_count
-from graphtraj.runtime.devices import Device, as_device, device_of
+from graphtraj.runtime.devices import device_of
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.model_files import load_model, restore, save_model
+from graphtraj.runtime.pipelines import Pipeline
 
-TASK = "forecast"
-SHIPPED_WEIGHTS = Path(__file__).with_name("forecaster.safetensors")
 _AGENTS_AT_ONCE = 4096
 _SAME = 1e-4  # of the spacing: times that differ only by rounding
 
 
-class Forecaster:
+class Forecaster(Pipeline):
     """Turns people's positions into weighted futures.
+
+    `load` also takes a Social GAN checkpoint in its authors' format.
 
     Example:
         >>> forecast = Forecaster.load().predict(history, dt=0.4)
@@ -43,22 +41,13 @@ class Forecaster:
         network: One of `graphtraj.models`.
     """
 
-    def __init__(self, settings: Settings, network: Module) -> None:
-        self.settings, self.network = settings, network.eval()
+    task, settings_type = "forecast", Settings
+    shipped: ClassVar = {None: Path(__file__).with_name("forecaster.safetensors")}
 
     @classmethod
-    def load(cls, path: str | Path | None = None, device: Device = "cpu") -> Self:
-        """The shipped forecaster, or the one in a model file. A Social GAN checkpoint in its
-        authors' format loads too. No code in any file is run."""
-        path = SHIPPED_WEIGHTS if path is None else Path(path)
-        if original := read_original_checkpoint(path):
-            return cls(original[0], original[1].to(as_device(device)))
-        stored, weights = load_model(path, TASK)
-        network = restore(path, lambda: Settings(**stored).build(), weights)
-        return cls(Settings(**stored), network.to(as_device(device)))
-
-    def save(self, path: str | Path) -> None:
-        save_model(Path(path), TASK, asdict(self.settings), self.network.state_dict())
+    def _read(cls, path: Path) -> Self:
+        original = read_original_checkpoint(path)
+        return cls(*original) if original else super()._read(path)
 
     def predict(
         self, history: Any, dt: float = STEP, batch: Any = None, *, seed: int = 0

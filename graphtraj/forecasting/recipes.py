@@ -1,26 +1,18 @@
 """How each forecasting model is trained."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from graphtraj.runtime.settings import check_numbers
+from graphtraj.runtime.recipes import BaseRecipe
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to train. `RECIPES` has one for each model; change it with `dataclasses.replace`."""
+class Recipe(BaseRecipe):
+    """How to train. `RECIPES` has one for each model."""
 
-    epochs: int = 10
     steps_per_epoch: int = 800
     batch_size: int = 256
     """Agents to forecast in a step."""
-    learning_rate: float = 4e-3
-    weight_decay: float = 0.05
-    clip: float = 1.0
-    """The largest norm of the gradient."""
-    validation: float = 0.2
-    """The share of every recording, at its end, that is held out to choose the best epoch."""
-    seed: int = 0
 
     balance: float = 0.5
     """A recording is drawn in proportion to its rows to this power."""
@@ -47,10 +39,8 @@ class Recipe:
     discriminator_steps: int = 1
     """For each step of the generator."""
 
-    def __post_init__(self) -> None:
-        positive = "epochs", "steps_per_epoch", "batch_size", "learning_rate", "clip", "samples"
-        limits = {"validation": 0.9, "seed": 2**31, "scale": 2, "balance": 1, "jitter": 1}
-        check_numbers(self, positive, limits)
+    positive = ("samples",)
+    limits: ClassVar = {"scale": 2, "balance": 1, "jitter": 1}
 
 
 BACKBONES = "transformer", "msn", "v2net", "ev2net"

@@ -10,7 +10,7 @@ import torch
 from torch.nn.functional import normalize, one_hot
 
 from graphtraj import ops
-from graphtraj.forecasting.forecaster import TASK, Forecaster
+from graphtraj.forecasting.forecaster import Forecaster
 from graphtraj.forecasting.loops import Adversarial, WinnerTakesAll
 from graphtraj.forecasting.losses import distances
 from graphtraj.forecasting.networks import PACES, Settings, futures, pace_class
@@ -94,7 +94,7 @@ def train_forecaster(
             loop.chooses_precision = hardware is None or hardware.precision is None
         run = asdict(recipe) | {"model": model, "options": [options, of_discriminator]}
         run["data"] = [[r.digest, r.fps, len(t)] for r, t in zip(recordings, training, strict=True)]
-        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress, hardware)
+        fit(loop, Forecaster.task, run, recipe.epochs, checkpoint, resume, progress, hardware)
         if isinstance(network, SocialCircleBackbone):
             settings = replace(settings, priors=style_priors(network, loop.batches))
     return Forecaster(settings, network)

@@ -4,18 +4,16 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
 
-from graphtraj import ops
 from graphtraj.nn.fusion import (
     EdgeFeatures,
     concatenated,
-    first_layer_shares,
     is_fusable,
     is_hooked,
     relu_mlp,
     total_channels,
 )
+from graphtraj.nn.split_mlp import mlp_over_edges
 from graphtraj.ops.checks import as_edge_index
 
 
@@ -73,12 +71,7 @@ class EdgeUpdate(torch.nn.Module):
         if overridden or is_hooked(self) or not is_fusable(self.mlp):
             source, target = as_edge_index(edge_index, x).unbind()
             return self(x.index_select(0, source), x.index_select(0, target), edge_attr)
-        first, second = self.mlp.lins
-        of_target, of_source, of_edge = first_layer_shares(first.weight, x, 2, edge_attr)
-        source_term, target_term = linear(x, of_source, first.bias), linear(x, of_target)
-        return ops.edge_mlp(
-            source_term, target_term, edge_index, edge_attr, of_edge, second.weight, second.bias
-        )
+        return mlp_over_edges(self.mlp, x, edge_index, edge_attr, ends=2)
 
     def __repr__(self) -> str:
         sizes = f"{self.in_channels}, {self.out_channels}, edge_dim={self.edge_dim}"

@@ -7,10 +7,16 @@ from torch import Tensor
 from torch.nn import Identity, Module, ReLU
 from torch_geometric.nn import MLP, MessagePassing, aggr
 
+from graphtraj.nn import aggregations
+
 # Edge features, or blocks of them that stand for their concatenation.
 EdgeFeatures = Tensor | Sequence[Tensor]
 
-_REDUCTIONS = {aggr.SumAggregation: "sum", aggr.MeanAggregation: "mean", aggr.MaxAggregation: "max"}
+_REDUCTIONS = {
+    getattr(module, f"{name.title()}Aggregation"): name
+    for module in (aggr, aggregations)
+    for name in ("sum", "mean", "max")
+}
 _STAGES = ("message", "aggregate", "update")
 _PROPAGATE_HOOKS = tuple(
     f"_{stage}_forward_{kind}"
@@ -46,23 +52,6 @@ def total_channels(*widths: int) -> int:
 
 def concatenated(edge_attr: EdgeFeatures) -> Tensor:
     return edge_attr if isinstance(edge_attr, Tensor) else torch.cat(list(edge_attr), dim=-1)
-
-
-def first_layer_shares(
-    weight: Tensor, x: Tensor, ends: int, edge_attr: EdgeFeatures
-) -> Sequence[Tensor]:
-    """The columns of a first layer's `weight` for each of an edge's `ends` that it reads, and then
-    those for the edge's features."""
-    blocks = [edge_attr] if edge_attr is None or isinstance(edge_attr, Tensor) else edge_attr
-    if x.dim() != 2 or any(block is None or block.dim() != 2 for block in blocks):
-        raise ValueError("x and edge_attr must have shapes [N, F] and [E, D]")
-    widths = [x.shape[1]] * ends + [sum(block.shape[1] for block in blocks)]
-    if sum(widths) != weight.shape[1]:
-        raise ValueError(
-            f"x has {widths[0]} channels and edge_attr has {widths[-1]}, "
-            "which are not the layer's in_channels and edge_dim"
-        )
-    return weight.split_with_sizes(widths, 1)
 
 
 def is_hooked(module: Module) -> bool:

@@ -1,53 +1,9 @@
-"""The one place that chooses which library multiplies large matrices."""
+"""A linear layer for large products."""
 
-from typing import Any
-
-import torch
 from torch import Tensor
 from torch_geometric.nn import Linear
 
-from graphtraj.ops.backends import needs_plain_gradient, runs_on_kernels
-
-# Below this many multiplications, oneDNN's set-up for each new shape takes longer than it saves.
-_LARGE = 1 << 25
-_HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
-
-
-def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`x @ weight.T + bias`."""
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-
-
-class _OneDNNLinear(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        return _product(x, weight, bias)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        (x, weight), (wants_x, wants_weight, _) = ctx.saved_tensors, ctx.needs_input_grad
-        product = torch.nn.functional.linear if needs_plain_gradient(grad) else _product
-        grad_x = product(grad, weight.t()) if wants_x else None
-        return grad_x, product(grad.t(), x.t()) if wants_weight else None, grad.sum(0)
-
-
-def wide_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """torch's `linear`, with large float32 products on the CPU done by oneDNN. On AMD processors
-    that is twice as fast as MKL, which torch would use."""
-    if (
-        _HAS_ONEDNN
-        and not torch.compiler.is_compiling()
-        and x.numel() * weight.shape[0] >= _LARGE
-        and x.shape[-1] == weight.shape[1]
-        and x.dtype == weight.dtype == torch.float32
-        and runs_on_kernels(x, x)
-        and torch.backends.mkldnn.enabled
-        and not torch.is_autocast_enabled("cpu")
-    ):
-        rows = _OneDNNLinear.apply(x.reshape(-1, x.shape[-1]).contiguous(), weight, bias)
-        return rows.view(*x.shape[:-1], -1)
-    return torch.nn.functional.linear(x, weight, bias)
+from graphtraj.ops.linear import wide_linear
 
 
 class WideLinear(Linear):

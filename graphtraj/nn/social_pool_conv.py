@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
 from torch_geometric.nn import Linear, MessagePassing
 
 from graphtraj import ops
@@ -16,8 +15,8 @@ from graphtraj.nn.fusion import (
     relu_mlp,
     total_channels,
 )
-from graphtraj.nn.linear import wide_linear
-from graphtraj.nn.scenes import check_agents, edges_of, senders_of
+from graphtraj.nn.scenes import check_agents, edges_of
+from graphtraj.nn.split_mlp import max_over_offsets
 
 
 class SocialPoolConv(MessagePassing):
@@ -84,7 +83,8 @@ class SocialPoolConv(MessagePassing):
             # propagate_type: (x: Tensor, pos: Tensor)
             return self.propagate(edges_of(pos, edge_index, batch), x=x, pos=pos)
         with torch.autocast(x.device.type, enabled=False):  # bfloat16 would blur the positions
-            return self._fused(x.to(self.embedding.weight.dtype), pos, edge_index, batch)
+            x = x.to(self.embedding.weight.dtype)
+            return max_over_offsets(self.embedding, self.mlp, x, pos, edge_index, batch)
 
     def message(self, x_j: Tensor, pos_i: Tensor, pos_j: Tensor) -> Tensor:
         return self.mlp(torch.cat([self.embedding((pos_j - pos_i).to(x_j.dtype)), x_j], dim=1))
@@ -93,29 +93,3 @@ class SocialPoolConv(MessagePassing):
         if reduce := native_reduction(self):
             return ops.scatter(inputs, index, dim_size=dim_size, reduce=reduce)
         return self.aggr_module(inputs, index, dim_size=dim_size)
-
-    def _fused(
-        self, x: Tensor, pos: Tensor, edge_index: Tensor | None, batch: Tensor | None
-    ) -> Tensor:
-        first, second = self.mlp.lins
-        of_offset, of_x = first.weight.tensor_split([self.embedding.out_channels], dim=1)
-        of_pos, outer = of_offset @ self.embedding.weight, (second.weight, second.bias)
-        bias = linear(self.embedding.bias, of_offset, first.bias)
-        if edge_index is not None and pos.dtype != x.dtype:  # map coordinates, in scenes unknown
-            source, target = edges = edges_of(pos, edge_index, None)
-            incoming, offset = (
-                ops.sort_rows(target, x.shape[0]),
-                (pos[source] - pos[target]).to(x.dtype),
-            )
-            terms = linear(x, of_x, bias), None
-            return ops.edge_mlp(
-                *terms, edges, offset, of_pos, *outer, incoming=incoming, reduce="max"
-            )
-        # Each end of an offset is projected apart, so large coordinates would lose their digits.
-        senders = senders_of(pos, edge_index, batch)
-        origin = pos[:1] if edge_index is not None else pos[senders.order[senders.start]]
-        pos = (pos - origin.detach().nan_to_num(0, 0, 0)).to(x.dtype)
-        source_term = wide_linear(torch.cat([pos, x], 1), torch.cat([of_pos, of_x], 1), bias)
-        return ops.edge_mlp(
-            source_term, linear(-pos, of_pos), senders, None, None, *outer, reduce="max"
-        )

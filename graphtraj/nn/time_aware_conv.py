@@ -5,20 +5,19 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
-from torch_geometric.nn import MLP, Linear, MessagePassing
+from torch_geometric.nn import Linear, MessagePassing
 
 from graphtraj import ops
 from graphtraj.nn.fusion import (
     EdgeFeatures,
     concatenated,
-    first_layer_shares,
     is_fusable,
     must_propagate,
     native_reduction,
     relu_mlp,
     total_channels,
 )
+from graphtraj.nn.split_mlp import mlp_over_edges
 from graphtraj.ops.checks import as_edge_index, checked
 
 _PAST, _FUTURE, _NEITHER = range(3)
@@ -117,9 +116,8 @@ class TimeAwareConv(MessagePassing):
         if time is None or time.shape not in ((x.shape[0],), (x.shape[0], 1)):
             found = None if time is None else list(time.shape)
             raise ValueError(f"time must have shape [{x.shape[0]}], one for each node, not {found}")
-        if must_propagate(self, TimeAwareConv) or not (
-            native_reduction(self) and is_fusable(self.past_mlp) and is_fusable(self.future_mlp)
-        ):
+        mlps, reduce = (self.past_mlp, self.future_mlp), native_reduction(self)
+        if must_propagate(self, TimeAwareConv) or not (reduce and all(map(is_fusable, mlps))):
             edge_index = as_edge_index(edge_index, x)
             # propagate_type: (x: Tensor, edge_attr: Tensor, time: Tensor)
             sides = self.propagate(
@@ -127,8 +125,10 @@ class TimeAwareConv(MessagePassing):
             )
         else:
             split = split_by_time(edge_index, time) if split is None else split
-            past = self._fused(self.past_mlp, x, edge_index, edge_attr, split.past)
-            future = self._fused(self.future_mlp, x, edge_index, edge_attr, split.future)
+            past, future = (
+                mlp_over_edges(mlp, x, edge_index, edge_attr, 1, incoming=edges, reduce=reduce)
+                for mlp, edges in zip(mlps, split, strict=True)
+            )
             sides = torch.cat([past, future], dim=1)
         return self.lin(sides).relu()
 
@@ -153,23 +153,6 @@ class TimeAwareConv(MessagePassing):
             index, order = index.sort(stable=True)  # as PyG's sequence aggregations require
             out = self.aggr_module(inputs[order], index, dim_size=3 * dim_size)
         return out.unflatten(0, (dim_size, 3))[:, :_NEITHER].flatten(1)
-
-    def _fused(
-        self,
-        mlp: MLP,
-        x: Tensor,
-        edge_index: Tensor,
-        edge_attr: EdgeFeatures,
-        edges: ops.SortedRows,
-    ) -> Tensor:
-        (first, second), reduce = mlp.lins, native_reduction(self)
-        assert reduce is not None
-        of_source, of_edge = first_layer_shares(first.weight, x, 1, edge_attr)
-        weights = of_edge, second.weight, second.bias
-        source_term = linear(x, of_source, first.bias)
-        return ops.edge_mlp(
-            source_term, None, edge_index, edge_attr, *weights, incoming=edges, reduce=reduce
-        )
 
     def __repr__(self) -> str:
         sizes = f"{self.in_channels}, {self.out_channels}, edge_dim={self.edge_dim}"

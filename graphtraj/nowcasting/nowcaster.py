@@ -1,14 +1,12 @@
 """The nowcasting pipeline."""
 
 import itertools
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import Module
 
 from graphtraj.models.rain_features import HEAVIEST
 from graphtraj.nowcasting.networks import Settings, plan, render
@@ -16,15 +14,12 @@ from graphtraj.nowcasting.records import CONTEXT, HORIZON
 from graphtraj.nowcasting.resolution import pooled, pooling_factor
 from graphtraj.nowcasting.tiles import Span, spans
 from graphtraj.nowcasting.validation import as_context, usable_frames
-from graphtraj.runtime.devices import Device, as_device
-from graphtraj.runtime.model_files import load_model, restore, save_model
+from graphtraj.runtime.pipelines import Pipeline
 
-TASK = "nowcast"
-SHIPPED_WEIGHTS = Path(__file__).with_name("nowcaster.safetensors")
 _VALUES_AT_ONCE = 1 << 19
 
 
-class Nowcaster:
+class Nowcaster(Pipeline):
     """Turns the last radar frames into the next ones.
 
     Example:
@@ -35,19 +30,8 @@ class Nowcaster:
         network: A `DriftRNN` or a `PredRNN`.
     """
 
-    def __init__(self, settings: Settings, network: Module) -> None:
-        self.settings, self.network = settings, network.eval()
-
-    @classmethod
-    def load(cls, path: str | Path | None = None, device: Device = "cpu") -> Self:
-        """The shipped nowcaster, or the one in a model file. No code in any file is run."""
-        path = SHIPPED_WEIGHTS if path is None else Path(path)
-        stored, weights = load_model(path, TASK)
-        network = restore(path, lambda: Settings(**stored).build(), weights)
-        return cls(Settings(**stored), network.to(as_device(device)))
-
-    def save(self, path: str | Path) -> None:
-        save_model(Path(path), TASK, asdict(self.settings), self.network.state_dict())
+    task, settings_type = "nowcast", Settings
+    shipped: ClassVar = {None: Path(__file__).with_name("nowcaster.safetensors")}
 
     def predict(
         self, rain: Any, horizon: int = HORIZON, step_minutes: float = 5, pixel_km: float = 1.0

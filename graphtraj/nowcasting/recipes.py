@@ -1,29 +1,22 @@
 """How a nowcasting model is trained."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from graphtraj.nowcasting.limits import MOST_BATCH_PIXELS
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.settings import check_numbers
+from graphtraj.runtime.recipes import BaseRecipe
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to train. Change one of the recipes below with `dataclasses.replace`."""
+class Recipe(BaseRecipe):
+    """How to train."""
 
-    epochs: int = 10
-    steps_per_epoch: int = 400
-    batch_size: int = 4
-    crop: int = 208
-    """Pixels to the side of a sample."""
     learning_rate: float = 8e-3
     weight_decay: float = 0.1
-    clip: float = 1.0
-    """The largest norm of the gradient."""
     validation: float = 0.15
-    """The share of each series, at its end, that is held out to choose the best epoch."""
-    seed: int = 0
+    crop: int = 208
+    """Pixels to the side of a sample."""
 
     balance: float = 0.3
     """A series is drawn in proportion to its rain to this power."""
@@ -42,13 +35,13 @@ class Recipe:
     far: float = 0.1
     """The share of the steps with a horizon of 24 frames."""
 
+    positive = ("crop",)
+    limits: ClassVar = {"intensity": 2, "crop": 2048} | dict.fromkeys(
+        ("balance", "longer_steps", "coarser", "enlarged", "backwards", "damaged", "far"), 1
+    )
+
     def __post_init__(self) -> None:
-        positive = "epochs", "steps_per_epoch", "batch_size", "crop", "learning_rate", "clip"
-        shares = dict.fromkeys(
-            ("balance", "longer_steps", "coarser", "enlarged", "backwards", "damaged", "far"), 1
-        )
-        limits = {"validation": 0.9, "seed": 2**31, "intensity": 2, "crop": 2048}
-        check_numbers(self, positive, shares | limits)
+        super().__post_init__()
         if self.crop < 16:
             raise InputError(f"crop must be at least 16, not {self.crop}")
         if self.batch_size * self.crop**2 > MOST_BATCH_PIXELS:

@@ -14,7 +14,7 @@ from graphtraj.nowcasting.datasets import Series, convert
 from graphtraj.nowcasting.limits import LARGEST_ARGUMENT, MOST_WEIGHTS, check_request
 from graphtraj.nowcasting.loops import NowcastLoop
 from graphtraj.nowcasting.networks import Settings, kind_of
-from graphtraj.nowcasting.nowcaster import TASK, Nowcaster
+from graphtraj.nowcasting.nowcaster import Nowcaster
 from graphtraj.nowcasting.recipes import Recipe
 from graphtraj.nowcasting.records import CONTEXT, HORIZON, WET, Radar
 from graphtraj.nowcasting.sampling import TrainingCrops
@@ -120,6 +120,6 @@ def train_nowcaster(
             None if isinstance(model, str) else hashlib.sha256(weights.numpy().data).hexdigest()
         )
         loop = NowcastLoop(start.network, recipe, crops, held_out)
-        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress, hardware)
+        fit(loop, Nowcaster.task, run, recipe.epochs, checkpoint, resume, progress, hardware)
     seen = sorted(set(settings.trained_on).union(*(digests for _, digests, _ in converted)))
     return Nowcaster(replace(settings, trained_on=seen), start.network)

@@ -39,4 +39,4 @@ def circle_mlp(x: Tensor, components: Tensor, first: Layer, second: Layer, fuse:
     check_shapes(expected, terms, x.device)
     terms = [term.to(accumulating_type(x.dtype)) for term in terms]
     fast = all_run_on_kernels(terms, torch.empty(1))
-    return (cpu_circle if fast else reference).circle_mlp(terms).to(x.dtype)
+    return (cpu_circle if fast else reference).circle_mlp(terms, []).to(x.dtype)

@@ -66,4 +66,4 @@ def gated_memory(gates: Tensor, memory: Tensor, forget_bias: float = 0) -> Tenso
         return gpu.gated_memory([gates, memory], float(forget_bias))
     terms = [term.to(accumulating_type(memory.dtype)) for term in (gates, memory)]
     implementation = cpu_gates if all_run_on_kernels(terms, torch.empty(1)) else reference
-    return implementation.gated_memory(terms, float(forget_bias)).to(memory.dtype)
+    return implementation.gated_memory(terms, [], float(forget_bias)).to(memory.dtype)

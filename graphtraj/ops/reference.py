@@ -243,7 +243,7 @@ def binned_sum(terms: list[Tensor], graph: list[Tensor], bins: int, is_grid: boo
     return sums.unflatten(0, (centre.shape[0], bins + 1))[:, :bins]
 
 
-def circle_mlp(terms: list[Tensor]) -> Tensor:
+def circle_mlp(terms: list[Tensor], _: list[Tensor]) -> Tensor:
     """`ops.circle_mlp`. `terms` are x, components, and each layer's weight and bias in turn."""
     x, components, *layers = terms
     components = components.where(components.any(1, keepdim=True), 0)
@@ -263,7 +263,7 @@ def lstm(terms: list[Tensor]) -> tuple[Tensor, Tensor]:
     return hidden, torch.stack(outputs, 1)
 
 
-def gated_memory(terms: list[Tensor], forget_bias: float) -> Tensor:
+def gated_memory(terms: list[Tensor], _: list[Tensor], forget_bias: float) -> Tensor:
     """`ops.gated_memory`. `terms` are gates and memory."""
     i, f, g = terms[0].chunk(3, dim=1)
     return (f + forget_bias).sigmoid() * terms[1] + i.sigmoid() * g.tanh()

@@ -24,7 +24,7 @@ class NumberedSteps(lightning.LightningModule):
 
     Args:
         network: To train.
-        recipe: Has `epochs`, `steps_per_epoch`, `learning_rate`, `weight_decay`, `clip`, `seed`.
+        recipe: A `BaseRecipe`.
         batches: Gives the arrays of any step, by its number.
         held_out: The batches that choose the best epoch.
     """

@@ -7,11 +7,13 @@ pair twice, and its `probability`. Links below 0.5 are never kept.
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
 Rounding = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
+_FEW_LINKS = 100  # which are solved as a dense matrix before a sparse one would be set up
 _LINKS_AT_ONCE = 2_000  # the solver's time is quadratic, even for independent conflicts
 
 
@@ -46,6 +48,9 @@ def round_exactly(earlier: np.ndarray, later: np.ndarray, probability: np.ndarra
     kept[active[alone]] = True
     if len(active := active[~alone]) == 0:
         return kept
+    if len(active) <= _FEW_LINKS:
+        kept[active] = _best_matching(earlier[active], later[active], 2 * probability[active] - 1)
+        return kept
     conflict = _components(2 * earlier[active], 2 * later[active] + 1)[2 * earlier[active]]
     order = np.argsort(conflict, kind="stable")
     active, conflict = active[order], conflict[order]
@@ -62,6 +67,11 @@ def _once(end: np.ndarray) -> np.ndarray:
 def _best_matching(earlier: np.ndarray, later: np.ndarray, gain: np.ndarray) -> np.ndarray:
     rows, columns = (np.unique(end, return_inverse=True)[1] for end in (earlier, later))
     senders, receivers = np.arange(rows.max() + 1), columns.max() + 1
+    if len(gain) <= _FEW_LINKS:
+        dense, chosen = np.zeros((len(senders), receivers)), np.full(len(senders), -1)
+        dense[rows, columns] = gain
+        np.put(chosen, *linear_sum_assignment(dense, maximize=True))
+        return chosen[rows] == columns
     # Each sender may instead take a column of its own, for no gain. Costs must not be zero.
     cost = np.concatenate([2 - gain.astype(np.float64), np.full(len(senders), 2.0)])
     places = np.concatenate([rows, senders]), np.concatenate([columns, receivers + senders])

@@ -1,16 +1,15 @@
 """The tracking pipeline."""
 
 import warnings
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from graphtraj.runtime.arrays import as_number
-from graphtraj.runtime.devices import Device, as_device
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.model_files import load_model, restore, save_model
+from graphtraj.runtime.model_files import load_model, restore
+from graphtraj.runtime.pipelines import Pipeline
 from graphtraj.tracking.flat.linking import track_flat
 from graphtraj.tracking.flat.network import LinkNetwork
 from graphtraj.tracking.flat.settings import Settings
@@ -23,21 +22,13 @@ from graphtraj.tracking.rounding import round_exactly, round_greedily
 from graphtraj.tracking.streaming import Stream
 from graphtraj.tracking.validation import DEFAULT_FPS, BoxFormat, as_detections, check_fps
 
-TASK = "track"
-SHIPPED = {
-    "hierarchy": Path(__file__).parent / "hierarchy" / "tracker.safetensors",
-    "mpntrack": Path(__file__).parent / "flat" / "mpntrack.safetensors",
-}
+_HERE = Path(__file__).parent
 MAX_GAP = 2.0  # seconds
 _ROUNDINGS = {"exact": round_exactly, "greedy": round_greedily}
 _SUSPICIOUS_SHARE = 0.1  # of the boxes, in tracks
 _LONGEST_GAP = 60.0  # seconds
 
 RoundingName = Literal["exact", "greedy"]
-
-
-def weights_path(model: str | Path | None) -> Path:
-    return SHIPPED["hierarchy"] if model is None else SHIPPED.get(str(model), Path(model))
 
 
 def _network(stored: dict[str, Any]) -> HierarchyNet | LinkNetwork:
@@ -53,8 +44,10 @@ def _options(fps: float, rounding: str, max_gap: float, smooth: bool) -> Options
     return Options(fps, _ROUNDINGS[rounding], int(max_gap * fps), smooth)
 
 
-class Tracker:
+class Tracker(Pipeline):
     """Turns a video's detections into tracks, all at once or frame by frame.
+
+    `Tracker.load("mpntrack")` gives the shipped weights of the paper's flat model.
 
     Example:
         >>> tracks = Tracker.load().track(boxes, frame, score, fps=25)
@@ -64,21 +57,23 @@ class Tracker:
         network: The hierarchy's, or the flat one of the MPNTrack paper.
     """
 
+    task = "track"
+    shipped: ClassVar = dict.fromkeys(
+        [None, "hierarchy"], _HERE / "hierarchy/tracker.safetensors"
+    ) | {"mpntrack": _HERE / "flat/mpntrack.safetensors"}
+
     def __init__(self, network: HierarchyNet | LinkNetwork) -> None:
-        self.network = network.eval()
+        super().__init__(network.settings, network)
         self._stream: Stream | None = None
 
     @classmethod
-    def load(cls, path: str | Path | None = None, device: Device = "cpu") -> Self:
-        """The shipped tracker, the shipped flat one for `"mpntrack"`, or that of a model file."""
-        path = weights_path(path)
-        stored, weights = load_model(path, TASK)
-        return cls(restore(path, lambda: _network(stored), weights).to(as_device(device)))
+    def _read(cls, path: Path) -> Self:
+        stored, weights = load_model(path, cls.task)
+        return cls(restore(path, lambda: _network(stored), weights))
 
-    def save(self, path: str | Path) -> None:
-        settings = self.network.settings
-        stored = asdict(settings) if isinstance(settings, Settings) else {"hierarchy": settings}
-        save_model(Path(path), TASK, stored, self.network.state_dict())
+    def _stored_settings(self) -> dict[str, Any]:
+        is_flat = isinstance(self.network, LinkNetwork)
+        return super()._stored_settings() if is_flat else {"hierarchy": self.settings}
 
     def track(
         self,

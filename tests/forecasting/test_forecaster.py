@@ -13,11 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from graphtraj import Forecaster
 from graphtraj.forecasting import as_trajectories, simulate_walkers
 from graphtraj.forecasting.evaluation import evaluate_forecaster
-from graphtraj.forecasting.forecaster import SHIPPED_WEIGHTS
 from graphtraj.forecasting.influence import sector_influence
 from graphtraj.forecasting.windows import Windows
 from graphtraj.runtime.errors import InputError
-from graphtraj.tracking.tracker import SHIPPED
+from graphtraj.tracking import Tracker
 
 AHEAD = 0.4 * np.arange(1, 13)[:, None]
 
@@ -44,7 +43,7 @@ def test_shapes_order_and_repeatability(forecaster, crowd):
     )
     assert torch.get_rng_state().equal(state)
     assert forecaster.predict(np.empty((0, 8, 2))).paths.shape == (0, 20, 12, 2)
-    assert SHIPPED_WEIGHTS.stat().st_size < 5e6
+    assert Forecaster.weights_path(None).stat().st_size < 5e6
 
 
 def test_the_best_future_is_far_closer_than_constant_velocity(forecaster):
@@ -207,7 +206,7 @@ def test_a_model_file_of_format_1_opens():
         forecaster.predict(straight((1, 0.6))).paths[0, 0, -1], [4.7469, 2.7975], atol=1e-3
     )
     with pytest.raises(InputError, match="for the task 'track'"):
-        Forecaster.load(SHIPPED["hierarchy"])
+        Forecaster.load(Tracker.weights_path(None))
 
 
 def original_checkpoint(**extras):

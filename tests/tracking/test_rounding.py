@@ -37,6 +37,7 @@ def min_cost_flow(earlier, later, probability):
 @pytest.mark.parametrize("seed", range(20))
 def test_exact_rounding_is_a_min_cost_flow(seed, monkeypatch):
     monkeypatch.setattr(rounding, "_LINKS_AT_ONCE", 7 if seed % 2 else 2000)
+    monkeypatch.setattr(rounding, "_FEW_LINKS", 0 if seed % 4 < 2 else 100)
     earlier, later, probability = links = random_links(seed)
     for kept in (round_greedily(*links), round_exactly(*links)):
         assert len(set(earlier[kept])) == len(set(later[kept])) == kept.sum() > 0

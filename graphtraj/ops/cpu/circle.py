@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
+from graphtraj.ops.autograd import differentiable
 from graphtraj.ops.cpu import circle_tiles
 from graphtraj.ops.cpu.circle_tiles import TILE, Sizes, layers_size, widths
 from graphtraj.ops.cpu.kernel import register_lanes
 from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.slabs import SLABS, sum_slabs
 from graphtraj.ops.cpu.threads import part_count, thread_count
-from graphtraj.ops.opaque import opaque, quick_apply
+from graphtraj.ops.opaque import opaque
 
 # `terms` are as in `reference.circle_mlp` throughout.
 
@@ -32,15 +32,15 @@ def _launch(body: Any, parts: int | None, terms: list[Tensor], out: Tensor, *oth
     body(*variant)(threads, parts, x, components, out, rows, workspace, None, *others)
 
 
-def _allocate(terms: list[Tensor]) -> Tensor:
-    return empty(terms[0].shape[0], terms[7].shape[0], dtype=terms[0].dtype)
+def _allocate(terms: list[Tensor], _: list[Tensor]) -> list[Tensor]:
+    return [empty(terms[0].shape[0], terms[7].shape[0], dtype=terms[0].dtype)]
 
 
 @opaque(_allocate)
-def circle_mlp_forward(terms: list[Tensor]) -> Tensor:
-    out = _allocate(terms)
-    _launch(circle_tiles.circle_forward, None, terms, out)
-    return out
+def circle_mlp_forward(terms: list[Tensor], graph: list[Tensor]) -> list[Tensor]:
+    results = _allocate(terms, graph)
+    _launch(circle_tiles.circle_forward, None, terms, *results)
+    return results
 
 
 def _allocate_gradients(terms: list[Tensor], *_: Any) -> list[Tensor]:
@@ -85,27 +85,10 @@ def _parameter_gradients(slab: Tensor, sizes: Sizes) -> list[Tensor]:
     ]
 
 
-class _CircleMLP(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, *terms: Tensor) -> Tensor:
-        out = circle_mlp_forward(list(terms))
-        ctx.save_for_backward(*terms, out)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        *terms, out = ctx.saved_tensors
-        if needs_plain_gradient(grad):
-            return reference.gradients(reference.circle_mlp, grad, terms)
-        grad_x, grad_components, slab = circle_mlp_backward(terms, out, grad)
-        return grad_x, grad_components, *_parameter_gradients(slab, _sizes(terms))
+def _backward(terms: list[Tensor], _: list[Tensor], saved: list[Tensor]) -> list[Tensor]:
+    grad, out = saved
+    grad_x, grad_components, slab = circle_mlp_backward(terms, out, grad)
+    return [grad_x, grad_components, *_parameter_gradients(slab, _sizes(terms))]
 
 
-_apply = quick_apply(_CircleMLP)
-
-
-def circle_mlp(terms: list[Tensor]) -> Tensor:
-    """As `reference.circle_mlp`."""
-    if wants_gradient(terms):
-        return _apply(*terms)
-    return circle_mlp_forward(terms)
+circle_mlp = differentiable(reference.circle_mlp, circle_mlp_forward, _backward, keeps_result=True)

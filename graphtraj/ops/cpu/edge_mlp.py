@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
+from graphtraj.ops.autograd import differentiable
 from graphtraj.ops.checks import UNGROUPED, check_index
 from graphtraj.ops.cpu import edge_tiles
 from graphtraj.ops.cpu.edge_tiles import PER_EDGE, RUN, Sizes
@@ -16,7 +16,7 @@ from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.rows import REDUCTIONS
 from graphtraj.ops.cpu.slabs import SLABS, add_rows, sum_slabs
 from graphtraj.ops.cpu.threads import part_count, thread_count
-from graphtraj.ops.opaque import opaque, quick_apply
+from graphtraj.ops.opaque import opaque
 
 # `terms`, `graph`, `targets` and `reduce` are as in `reference.edge_mlp` throughout.
 
@@ -153,33 +153,8 @@ def _unpadded(gradients: list[Tensor], terms: list[Tensor]) -> list[Tensor]:
     ]
 
 
-class _EdgeMLP(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, targets: int, reduce: str, *tensors: Tensor) -> Tensor:
-        out, passed = edge_mlp_forward(list(tensors[:7]), list(tensors[7:]), targets, reduce)
-        ctx.save_for_backward(*tensors, passed)
-        ctx.settings = targets, reduce
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        (*tensors, passed), (targets, reduce) = ctx.saved_tensors, ctx.settings
-        terms, graph = tensors[:7], tensors[7:]
-        if needs_plain_gradient(grad):
-            grads = reference.gradients(reference.edge_mlp, grad, terms, graph, targets, reduce)
-        else:
-            grads = edge_mlp_backward([grad, passed], terms, graph, targets, reduce)
-            grads = _unpadded(grads, terms)
-        return None, None, *grads, *[None] * len(graph)
+def _backward(terms: list[Tensor], graph: list[Tensor], saved: list[Tensor], *settings: Any) -> Any:
+    return _unpadded(edge_mlp_backward(saved, terms, graph, *settings), terms)
 
 
-_apply = quick_apply(_EdgeMLP)
-
-
-def edge_mlp(terms: list[Tensor], graph: list[Tensor], targets: int, reduce: str) -> Tensor:
-    """As `reference.edge_mlp`."""
-    if wants_gradient(terms):
-        if torch.compiler.is_compiling():  # which refuses one tensor in two places
-            terms = [term.view_as(term) for term in terms]
-        return _apply(targets, reduce, *terms, *graph)
-    return edge_mlp_forward(terms, graph, targets, reduce)[0]
+edge_mlp = differentiable(reference.edge_mlp, edge_mlp_forward, _backward)

@@ -2,17 +2,16 @@
 
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
+from graphtraj.ops.autograd import differentiable, like_terms
 from graphtraj.ops.cpu.kernel import Part, inlined, kernel, register_lanes, share
 from graphtraj.ops.cpu.matmul import Matrix, row_of
 from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.simd import Values, lanes, load, store, tanh
 from graphtraj.ops.cpu.threads import part_count, thread_count
-from graphtraj.ops.opaque import opaque, quick_apply
+from graphtraj.ops.opaque import opaque
 
 # `terms` are as in `reference.gated_memory` throughout.
 
@@ -81,48 +80,24 @@ def _launch(body: Any, terms: list[Tensor], forget_bias: float, *others: Any) ->
     )
 
 
-def _allocate(terms: list[Tensor], _: float) -> Tensor:
-    return empty(*terms[1].shape, dtype=terms[1].dtype)
+def _allocate(terms: list[Tensor], *_: Any) -> list[Tensor]:
+    return [empty(*terms[1].shape, dtype=terms[1].dtype)]
 
 
 @opaque(_allocate)
-def gated_memory_forward(terms: list[Tensor], forget_bias: float) -> Tensor:
-    out = _allocate(terms, forget_bias)
-    _launch(_update, terms, forget_bias, out)
-    return out
-
-
-def _allocate_gradients(terms: list[Tensor], *_: Any) -> list[Tensor]:
-    return [empty(*term.shape, dtype=term.dtype) for term in terms]
-
-
-@opaque(_allocate_gradients)
-def gated_memory_backward(terms: list[Tensor], forget_bias: float, grad: Tensor) -> list[Tensor]:
-    results = _allocate_gradients(terms)
-    _launch(_update_backward, terms, forget_bias, *_as_matrix(grad), *results)
+def gated_memory_forward(terms: list[Tensor], graph: list[Tensor], bias: float) -> list[Tensor]:
+    results = _allocate(terms)
+    _launch(_update, terms, bias, *results)
     return results
 
 
-class _GatedMemory(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, forget_bias: float, *terms: Tensor) -> Tensor:
-        ctx.save_for_backward(*terms)
-        ctx.forget_bias = forget_bias
-        return gated_memory_forward(list(terms), forget_bias)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        terms = list(ctx.saved_tensors)
-        if needs_plain_gradient(grad):
-            return None, *reference.gradients(reference.gated_memory, grad, terms, ctx.forget_bias)
-        return None, *gated_memory_backward(terms, ctx.forget_bias, grad)
+@opaque(like_terms)
+def gated_memory_backward(
+    terms: list[Tensor], graph: list[Tensor], saved: list[Tensor], bias: float
+) -> list[Tensor]:
+    results = [empty(*term.shape, dtype=term.dtype) for term in terms]
+    _launch(_update_backward, terms, bias, *_as_matrix(saved[0]), *results)
+    return results
 
 
-_apply = quick_apply(_GatedMemory)
-
-
-def gated_memory(terms: list[Tensor], forget_bias: float) -> Tensor:
-    """As `reference.gated_memory`."""
-    if wants_gradient(terms):
-        return _apply(forget_bias, *terms)
-    return gated_memory_forward(terms, forget_bias)
+gated_memory = differentiable(reference.gated_memory, gated_memory_forward, gated_memory_backward)

@@ -9,6 +9,7 @@ forbids resizing the tensor afterwards. So callers must check shapes, and pass c
 import ctypes
 import hashlib
 import inspect
+import logging
 from array import array
 from collections.abc import Callable
 from functools import cache, partial
@@ -19,6 +20,7 @@ from typing import Annotated, Any, NamedTuple
 import numba
 import torch
 from numba import types
+from numba.core import event
 from numba.extending import intrinsic, register_jitable
 from torch import Tensor
 
@@ -126,6 +128,25 @@ def _run_part(typing: Any, name: types.StringLiteral, part: types.Type, launch: 
 def _source_digest() -> str:
     sources = sorted(Path(__file__).parent.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+class _FirstCompilation(event.Listener):
+    """Logs once that kernels of ours are being compiled. One from the cache runs no pass."""
+
+    has_told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.has_told and started.data["module"].startswith("graphtraj."):
+            self.has_told = True
+            logging.getLogger(__name__).info(
+                "Compiling kernels for this machine. That takes some seconds, the first time only."
+            )
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:run_pass", _FirstCompilation())
 
 
 def compile_cached(

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
+from graphtraj.ops.autograd import differentiable
 from graphtraj.ops.cpu.edge_mlp import packed_weights
 from graphtraj.ops.cpu.edge_tiles import TILE, Sizes, tile_in, weights_in
 from graphtraj.ops.cpu.kernel import Part, Width, inlined, kernel, outside, register_lanes, share
@@ -18,7 +18,7 @@ from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.rows import MAX, Groups, Ranges, clear, fill, fold, is_bad_range
 from graphtraj.ops.cpu.simd import Counts, Values, lanes, load, local, store, where
 from graphtraj.ops.cpu.threads import part_count, thread_count
-from graphtraj.ops.opaque import opaque, quick_apply
+from graphtraj.ops.opaque import opaque
 from graphtraj.ops.senders import Senders, check_senders
 
 # `terms` are source_term, target_term, outer and bias, and `graph` is the fields of `Senders`.
@@ -167,30 +167,10 @@ def max_over_senders_backward(terms: list[Tensor], grad: Tensor, winner: Tensor)
     return [block.transpose(0, 1).flatten(1)[:, :hidden].contiguous() for block in blocks]
 
 
-class _MaxOverSenders(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, *tensors: Tensor) -> Tensor:
-        out, winner = max_over_senders_forward(list(tensors[:4]), list(tensors[4:]))
-        ctx.save_for_backward(*tensors, winner)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        *tensors, winner = ctx.saved_tensors
-        terms, graph = tensors[:4], tensors[4:]
-        if needs_plain_gradient(grad):
-            grads = reference.gradients(reference.max_over_senders, grad, terms, graph)
-        else:
-            grad_bias = grad.masked_fill(winner == _NOBODY, 0).sum(0)
-            grads = *max_over_senders_backward(terms, grad, winner), grad_bias
-        return *grads, None, None, None
+def _backward(terms: list[Tensor], _: list[Tensor], saved: list[Tensor]) -> list[Tensor]:
+    grad, winner = saved
+    grad_bias = grad.masked_fill(winner == _NOBODY, 0).sum(0)
+    return [*max_over_senders_backward(terms, grad, winner), grad_bias]
 
 
-_apply = quick_apply(_MaxOverSenders)
-
-
-def max_over_senders(terms: list[Tensor], graph: list[Tensor]) -> Tensor:
-    """As `reference.max_over_senders`."""
-    if wants_gradient(terms):
-        return _apply(*(term.view_as(term) for term in terms), *graph)
-    return max_over_senders_forward(terms, graph)[0]
+max_over_senders = differentiable(reference.max_over_senders, max_over_senders_forward, _backward)

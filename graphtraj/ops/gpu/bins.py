@@ -9,8 +9,8 @@ import triton.language as tl
 from torch import Tensor
 
 from graphtraj.ops import reference
+from graphtraj.ops.autograd import differentiable, like_terms
 from graphtraj.ops.backends import wants_gradient
-from graphtraj.ops.gpu.autograd import differentiable, like_terms
 from graphtraj.ops.gpu.launch import (
     Block,
     Pointer,

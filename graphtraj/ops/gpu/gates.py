@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import linear, pad
 
 from graphtraj.ops import reference
-from graphtraj.ops.gpu.autograd import differentiable, like_terms
+from graphtraj.ops.autograd import differentiable, like_terms
 from graphtraj.ops.gpu.launch import Block, Pointer, Scalar, launch
 from graphtraj.ops.opaque import opaque
 
@@ -103,7 +103,7 @@ def gpu_gates_backward(
 
 def _definition(terms: list[Tensor], _: list[Tensor], forget_bias: float) -> Tensor:
     gates, width = terms[0].float(), terms[1].shape[1]
-    states = [reference.gated_memory([gates[:, : 3 * width], terms[1].float()], forget_bias)]
+    states = [reference.gated_memory([gates[:, : 3 * width], terms[1].float()], [], forget_bias)]
     if gates.shape[1] > 3 * width:
         states.append(gates[:, 3 * width :].sigmoid() * states[0].tanh())
     return torch.stack(states).to(terms[1].dtype)

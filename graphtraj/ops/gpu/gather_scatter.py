@@ -6,8 +6,8 @@ import triton.language as tl
 from torch import Tensor
 
 from graphtraj.ops import reference
+from graphtraj.ops.autograd import differentiable, in_float32, like_terms
 from graphtraj.ops.checks import check_index
-from graphtraj.ops.gpu.autograd import differentiable, in_float32, like_terms
 from graphtraj.ops.gpu.grouping import Grouping, check_once, grouping
 from graphtraj.ops.gpu.launch import Pointer, Scalar, block, follow, launch, load_rows
 from graphtraj.ops.gpu.segments import reduce_segments

@@ -9,7 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.gpu.autograd import differentiable, in_float32, like_terms
+from graphtraj.ops.autograd import differentiable, in_float32, like_terms
 from graphtraj.ops.gpu.edge_mlp import reduce_to_receivers
 from graphtraj.ops.gpu.grouping import Grouping, check_once
 from graphtraj.ops.gpu.launch import (

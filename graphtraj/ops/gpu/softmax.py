@@ -5,7 +5,7 @@ import triton.language as tl
 from torch import Tensor
 
 from graphtraj.ops import reference
-from graphtraj.ops.gpu.autograd import differentiable, in_float32, like_terms
+from graphtraj.ops.autograd import differentiable, in_float32, like_terms
 from graphtraj.ops.gpu.grouping import grouping
 from graphtraj.ops.gpu.launch import Block, Pointer, Scalar, follow, launch, own_tile, tiles
 from graphtraj.ops.gpu.reduction import as_matrix, shaped_as

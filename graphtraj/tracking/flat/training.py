@@ -14,6 +14,7 @@ from torch_geometric.loader import DataLoader
 
 from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.recipes import check_numbers
 from graphtraj.runtime.training import FreshEachEpoch, fit, rate_factor
 from graphtraj.tracking.flat.datasets import TrackingWindows
 from graphtraj.tracking.flat.network import LinkNetwork
@@ -21,7 +22,7 @@ from graphtraj.tracking.flat.settings import Settings
 from graphtraj.tracking.records import Video
 from graphtraj.tracking.rounding import constraint_satisfaction
 from graphtraj.tracking.simulation import varied_crowd
-from graphtraj.tracking.tracker import TASK, Tracker
+from graphtraj.tracking.tracker import Tracker
 from graphtraj.tracking.truth import digest, hold_out
 
 _WARM_UP = 0.05  # of the steps
@@ -47,11 +48,7 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("epochs", "windows_per_epoch", "batch_size", "edge_budget", "learning_rate"):
-            if not getattr(self, name) > 0:
-                raise InputError(f"{name} must be positive, not {getattr(self, name)}")
-        if not 0 <= self.validation < 1:
-            raise InputError(f"validation must be at least 0 and below 1, not {self.validation}")
+        check_numbers(self, ("windows_per_epoch", "edge_budget"), {})
 
 
 def link_loss(logits: Tensor, labels: Tensor, positive_weight: float | None = None) -> Tensor:
@@ -169,5 +166,5 @@ def train_mpntrack(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         module = _Training(LinkNetwork(settings), recipe, windows, held_out)
-        fit(module, TASK, run, recipe.epochs, checkpoint, resume, progress, hardware)
+        fit(module, Tracker.task, run, recipe.epochs, checkpoint, resume, progress, hardware)
     return Tracker(module.network)

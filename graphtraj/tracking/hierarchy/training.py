@@ -8,14 +8,15 @@ from typing import Any
 import torch
 
 from graphtraj.runtime.devices import Hardware
-from graphtraj.runtime.settings import build, check_numbers
+from graphtraj.runtime.recipes import BaseRecipe
+from graphtraj.runtime.settings import build
 from graphtraj.runtime.training import fit
 from graphtraj.tracking.hierarchy.datasets import ClipBatches
 from graphtraj.tracking.hierarchy.loops import HierarchyLoop
 from graphtraj.tracking.hierarchy.network import HierarchyNet
 from graphtraj.tracking.records import Video
 from graphtraj.tracking.simulation import varied_crowd
-from graphtraj.tracking.tracker import TASK, Tracker
+from graphtraj.tracking.tracker import Tracker
 from graphtraj.tracking.truth import digest, hold_out
 
 _VALIDATION_BATCHES = 12
@@ -24,35 +25,20 @@ _SIMULATED_SECONDS = 6
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(BaseRecipe):
     """How to train."""
 
-    epochs: int = 10
     steps_per_epoch: int = 200
     batch_size: int = 4
     """Clips in a batch."""
+    learning_rate: float = 0.012
+    clip: float = 5.0
     most_boxes: int = 2500
     """In a clip. A denser one is cut down, which bounds the edges of a batch."""
-    learning_rate: float = 0.012
-    weight_decay: float = 0.05
-    clip: float = 5.0
-    """The largest norm of a gradient."""
-    validation: float = 0.2
-    """The share of every video, at its end, that is held out to choose the best epoch."""
     simulated: int = 150
     """Simulated videos to add, with all kinds of shapes, speeds and detectors."""
-    seed: int = 0
 
-    def __post_init__(self) -> None:
-        positive = [
-            "epochs",
-            "steps_per_epoch",
-            "batch_size",
-            "most_boxes",
-            "learning_rate",
-            "clip",
-        ]
-        check_numbers(self, positive, {"validation": 0.9})
+    positive = ("most_boxes",)
 
 
 def train_tracker(
@@ -90,5 +76,5 @@ def train_tracker(
             held_out = [plain[n] for n in range(min(_VALIDATION_BATCHES, recipe.steps_per_epoch))]
         run = asdict(recipe) | network.settings | {"method": "hierarchy", "data": digest(videos)}
         loop = HierarchyLoop(network, recipe, batches, held_out)
-        fit(loop, TASK, run, recipe.epochs, checkpoint, resume, progress, hardware)
+        fit(loop, Tracker.task, run, recipe.epochs, checkpoint, resume, progress, hardware)
     return Tracker(network)

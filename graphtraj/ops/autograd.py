@@ -1,4 +1,4 @@
-"""Joins an op's two launchers into a function that autograd and `torch.compile` can follow."""
+"""Joins an op's two kernels into a function that autograd and `torch.compile` can follow."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient
+from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
+from graphtraj.ops.opaque import quick_apply
 
 
 def like_terms(terms: list[Tensor], *_: Any) -> list[Tensor]:
@@ -21,6 +22,7 @@ def differentiable(
     forward: Callable[..., list[Tensor]],
     backward: Callable[..., list[Tensor]],
     held: Callable[..., Any] | None = None,
+    keeps_result: bool = False,
 ) -> Callable[..., Tensor]:
     """The op `(terms, graph, *settings)`, which has gradients for its `terms`.
 
@@ -29,6 +31,7 @@ def differentiable(
         forward: Takes the op's arguments. Gives the result, and then what `backward` needs of it.
         backward: Takes the terms, the graph, `[gradient, *what forward gave]` and the settings.
         held: Takes the op's arguments, and gives the groupings to share with other steps.
+        keeps_result: Whether `backward` also gets the result itself, last.
     """
 
     class Op(torch.autograd.Function):
@@ -39,7 +42,7 @@ def differentiable(
                 ctx.held = held(terms, graph, *settings)
             out, *extra = forward(terms, graph, *settings)
             ctx.settings, ctx.count, ctx.inputs = settings, count, len(tensors)
-            ctx.save_for_backward(*tensors, *extra)
+            ctx.save_for_backward(*tensors, *extra, *[out] * keeps_result)
             return out
 
         @staticmethod
@@ -52,10 +55,14 @@ def differentiable(
                 found = backward(terms, graph, [grad, *saved[ctx.inputs :]], *ctx.settings)
             return None, None, *found, *[None] * len(graph)
 
+    record = quick_apply(Op)
+
     def apply(terms: list[Tensor], graph: list[Tensor], *settings: Any) -> Tensor:
+        if not wants_gradient(terms):
+            return forward(terms, graph, *settings)[0]
         if is_compiling():  # which refuses to pass one tensor twice
             terms = [term.view_as(term) for term in terms]
-        return Op.apply(settings, len(terms), *terms, *graph)
+        return record(settings, len(terms), *terms, *graph)
 
     return apply
 

@@ -1,0 +1,34 @@
+"""How a command's process behaves: its messages, its signals and its garbage collection."""
+
+import atexit
+import gc
+import logging
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+# Importing torch makes a million objects that live to the end. Searching them for cycles, as they
+# are made and again at exit, would take a third of a small command's time.
+_RARE_COLLECTION = 200_000, 50, 100
+
+
+@contextmanager
+def as_a_command() -> Iterator[None]:
+    """Warnings and notices are plain lines, and a polite kill unwinds as Ctrl-C does, which
+    removes half-written files."""
+    logger, handler = logging.getLogger("graphtraj"), logging.StreamHandler(sys.stderr)
+    with warnings.catch_warnings(), ExitStack() as undo:
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"Warning: {message}", file=sys.stderr
+        )
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        undo.callback(logger.removeHandler, handler)
+        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        undo.callback(signal.signal, signal.SIGTERM, previous)
+        undo.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(*_RARE_COLLECTION)
+        atexit.register(gc.freeze)
+        yield
