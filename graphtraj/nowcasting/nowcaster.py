@@ -62,13 +62,13 @@ class Nowcaster(Pipeline):
         axes = (spans(size, factor, leads * minutes, km) for size in frames.shape[1:])
         with torch.inference_mode():
             for tile in itertools.product(*axes):
-                past = self._read(frames, is_usable[: len(frames) - late], tile, factor)
+                past = self._coarse_tile(frames, is_usable[: len(frames) - late], tile, factor)
                 planned = plan(self.network, past, leads, *past.new_tensor([[minutes], [km]]))
                 _write(torch.from_numpy(out), planned, tile, factor)
                 del past, planned  # before the next tile's are made
         return out
 
-    def _read(
+    def _coarse_tile(
         self, frames: np.ndarray, is_usable: np.ndarray, tile: tuple[Span, ...], factor: int
     ) -> Tensor:
         """A tile in the network's resolution, after as many frames of NaN as it lacks."""

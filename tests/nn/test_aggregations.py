@@ -8,7 +8,6 @@ from torch_geometric import nn as pyg
 from torch_geometric.utils import to_torch_csr_tensor
 
 from graphtraj import nn, ops
-from tests.nn.suite import LayerSuite
 
 KINDS = ["Sum", "Mean", "Min", "Max", "Var", "Std", "Softmax"]
 CASES = [
@@ -150,16 +149,3 @@ def test_a_sparse_adjacency_keeps_its_fused_product():
     adjacency = to_torch_csr_tensor(edges.flip(0), size=9).double()
     assert_close(found(x, adjacency), expected(x, edges))
     assert not messages
-
-
-class AsLayer:
-    arguments = ("x", "edge_index")
-
-    def build(self):
-        return ours(type(self).__name__.removeprefix("Test"))
-
-    def call(self, layer, x, edge_index):
-        return layer(x[edge_index[0]], edge_index[1], dim_size=x.shape[0])
-
-
-globals().update({f"Test{kind}": type(f"Test{kind}", (AsLayer, LayerSuite), {}) for kind in KINDS})

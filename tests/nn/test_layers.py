@@ -140,6 +140,21 @@ class TestSocialCircleConvInScenes(InWholeScenes, TestSocialCircleConv):
     pass
 
 
+class AggregationAsLayer:
+    arguments = ("x", "edge_index")
+
+    def build(self):
+        return getattr(nn, type(self).__name__.removeprefix("Test"))()
+
+    def call(self, layer, x, edge_index):
+        return layer(x[edge_index[0]], edge_index[1], dim_size=x.shape[0])
+
+
+for _kind in ("Sum", "Mean", "Min", "Max", "Var", "Std", "Softmax"):
+    _name = f"Test{_kind}Aggregation"
+    globals()[_name] = type(_name, (AggregationAsLayer, LayerSuite), {})
+
+
 def test_every_public_layer_has_a_suite():
     public = [getattr(nn, name) for name in nn.__all__]
     layers = {
