@@ -4,10 +4,12 @@ import math
 import os
 import warnings
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from graphtraj.nowcasting.folders import Files, Paths, find_frames
+from graphtraj.nowcasting.formats.blocks import read_ahead
 from graphtraj.nowcasting.limits import check_horizon
 from graphtraj.nowcasting.records import Radar
 from graphtraj.nowcasting.timeline import arrange
@@ -19,9 +21,10 @@ def as_radar(files: Files, hints: Hints, horizon: int = 1) -> Radar:
     """One sequence of all `files`. If a nowcast of `horizon` would be too large, none is read."""
     frames, step_minutes = arrange(files, hints)
     name = os.path.commonpath([path.absolute() for path in files])
-    newest = frames[max(frames)]
+    newest = frames[last := max(frames)]
     check_horizon(name, newest.shape or (), horizon)
-    _, grid = newest.read()
+    read, grid = read_ahead(newest.read)
+    frames[last] = replace(newest, read=read)
     if grid.pixel_km and not math.isclose(
         hints.pixel_km or grid.pixel_km, grid.pixel_km, rel_tol=0.1
     ):

@@ -40,10 +40,14 @@ class Grid:
 
     def difference(self, other: Self) -> str | None:
         """How `other` is not the same grid."""
+        if other is self:
+            return None
         if self.shape != other.shape:
             return "{} x {} pixels, not {} x {}".format(*other.shape, *self.shape)
         for name, axis in self.coordinates.items():
             theirs = other.coordinates.get(name, axis).values
+            if np.array_equal(theirs, axis.values):
+                continue
             tolerance = 1e-5 * np.nanmax(abs(axis.values))
             if theirs.shape != axis.values.shape or (abs(theirs - axis.values) > tolerance).any():
                 return f"other {name} coordinates"
@@ -107,7 +111,7 @@ class Radar:
 
     def read(self, steps: Sequence[int]) -> np.ndarray:
         """mm/h, [len(steps), H, W]. A missing frame is all NaN."""
-        rain = np.full((len(steps), *self.grid.shape), np.nan, np.float32)
+        rain = np.empty((len(steps), *self.grid.shape), np.float32)
         for row, step in enumerate(steps):
             if step in self.frames:
                 values, grid = self.frames[step].read()
@@ -117,6 +121,8 @@ class Radar:
                         f"{self.frame().name}: it has {difference}"
                     )
                 rain[row] = values
+            else:
+                rain[row] = np.nan
         return rain
 
     def context(self, last: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -81,6 +82,7 @@ def _plain(unit: str) -> str:
     return re.sub(r"[\s^*()·]|\.(?!\d)", "", unit)
 
 
+@lru_cache(maxsize=64)
 def kind_of_unit(unit: str) -> str | None:
     """`"rate"`, `"amount"` or `"echo"`, if the unit is known."""
     if match := _UNIT.fullmatch(_plain(unit)):
@@ -88,6 +90,7 @@ def kind_of_unit(unit: str) -> str | None:
     return "echo" if _plain(unit) == "dbz" else None
 
 
+@lru_cache(maxsize=64)
 def _factor(unit: str, minutes: float | None) -> float | None:
     """From a rate, or from an amount that fell in `minutes`, to mm/h."""
     if not (match := _UNIT.fullmatch(_plain(unit))):
@@ -111,20 +114,30 @@ class Unit:
     def __call__(self, values: np.ndarray, stored: np.ndarray | None = None) -> np.ndarray:
         """mm/h in float32, with NaN for no coverage, from the file's `values`, which it may have
         `stored` as other numbers. An echo of up to 0 dBZ is no rain."""
-        # In place from here on: a large frame is half a gigabyte in float64.
-        is_missing, values = np.ma.getmask(values), np.array(values, np.float64)
-        is_missing = is_missing | (values > _FILL)
-        if (nodata := self.hints.nodata) is not None:
+        gain, offset, nodata = self.hints.gain or 1, self.hints.offset, self.hints.nodata
+        is_scaled, is_masked = gain != 1 or offset != 0, np.ma.getmask(values)
+        # Arithmetic is in float64 and rounded once, or levels such as 6 x 0.05 would cross `WET`.
+        # It is in place: a large frame is half a gigabyte.
+        with np.errstate(over="ignore"):
+            values = np.array(values, np.float64 if is_scaled or self.factor != 1 else np.float32)
+        if is_masked is not np.ma.nomask:
+            values[is_masked] = np.nan
+        values[values > _FILL] = np.nan
+        if nodata is not None:
             least, most = sorted((nodata * (1 - 1e-6), nodata * (1 + 1e-6)))
             for numbers in (values,) if stored is None else (values, stored):
-                is_missing |= (numbers >= least) & (numbers <= most)
-        values[is_missing] = np.nan
-        values *= self.hints.gain or 1
-        values += self.hints.offset
+                values[(numbers >= least) & (numbers <= most)] = np.nan
+        if is_scaled:
+            values *= gain
+            values += offset
         if self.factor is not None:
-            rain = np.multiply(values, self.factor, out=np.empty(values.shape, np.float32))
-            self._refuse(values, too_negative(rain), "no amount of rain")
-            return rain.clip(min=0, out=rain)
+            rain = values
+            if values.dtype != np.float32:
+                rain = np.multiply(values, self.factor, out=np.empty(values.shape, np.float32))
+            if (rain < 0).any():
+                self._refuse(values, too_negative(rain), "no amount of rain")
+                rain.clip(min=0, out=rain)
+            return rain
         is_absurd = (values > _STRONGEST_ECHO) | (values < -_STRONGEST_ECHO)
         self._refuse(values, is_absurd & np.isfinite(values), "no echo in dBZ")
         (a, b), has_echo = self.zr, values > 0

@@ -75,11 +75,14 @@ MINUTES = 23 * 60 + 45 + 5 * np.arange(4)
         (stored_as("u1", 251, scale_factor=0.5, valid_range=np.uint8([0, 250])), {}),
         (stored_as("u1", 251, scale_factor=0.5, valid_max=10.0), {}),
         (stored_as("u1", 251, scale_factor=0.5), {"nodata": 251}),
+        (stored_as("i2", -7, scale_factor=0.5, missing_value=np.int16([-9, -7])), {}),
+        (stored_as("i1", -2, scale_factor=0.5, _Unsigned="true", missing_value=254), {}),
         (stored_as("f4", -999.9), {"nodata": -999.9, "gain": 0.5}),
         (timed(MINUTES, units="minutes since 2024-05-01", calendar="noleap"), {}),
         (timed(19844 + MINUTES / 1440 - 1e-9, units="days since 1970-01-01"), {}),
         (timed(20240501 + MINUTES / 1440, units="day as %Y%m%d.%f"), {}),
         (timed(np.datetime_as_string(times(4), timezone="UTC")), {}),
+        (timed(np.datetime_as_string(times(4)).astype("S")), {}),
         (timed(MINUTES, units="minutes"), {"step_minutes": 5, "start": START}),
         (lambda d: d.assign(age=((), 3, {"units": "months since 2020-01-01"})), {}),
         (beside(rr_err={"units": "mm/h", "long_name": "rain uncertainty"}, precip_type={}), {}),
@@ -90,6 +93,34 @@ def test_netcdf_with_odd_fills_times_and_neighbours(tmp_path, edit, hints):
     radar = read_radar(write_series(tmp_path / "a.nc", RAIN, edit=edit), **hints)
     assert_array_equal(everything(radar), RAIN)
     assert_array_equal([frame.time for frame in radar.frames.values()], times(4))
+
+
+@pytest.mark.parametrize(
+    "packing",
+    [
+        {"dtype": "i1", "_Unsigned": "true", "scale_factor": 0.04, "_FillValue": -1},
+        {
+            "dtype": "i2",
+            "scale_factor": np.float32(0.01),
+            "add_offset": np.float32(-3),
+            "_FillValue": 9,
+        },
+        {"dtype": "i2", "scale_factor": 2.0, "missing_value": -1},
+    ],
+)
+def test_packed_rain_and_coordinates_read_as_in_xarray(tmp_path, packing):
+    def edit(dataset):
+        dataset["is_land"] = dataset.rr[0].drop_vars("time") > 3
+        return dataset.assign_coords(height=(("y", "x"), RAIN[0], {"units": "m"}))
+
+    encoding = {"rr": packing, "height": packing, "x": {"dtype": "i2", "scale_factor": 10.0}}
+    path = write_series(tmp_path / "a.nc", RAIN, None, edit=edit, encoding=encoding)
+    radar, expected = read_radar(path, unit="mm/h"), xarray.load_dataset(path)
+    assert_array_equal(everything(radar), expected.rr.astype("f4").clip(min=0))
+    assert radar.grid.coordinates.keys() == {"x", "y", "height"}
+    for name, axis in radar.grid.coordinates.items():
+        assert_array_equal(axis.values, expected[name])
+        assert axis.attrs == expected[name].attrs
 
 
 def test_a_gap_in_times_that_are_no_dates_is_not_skipped(tmp_path):

@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_array_equal
 
 from graphtraj.nowcasting import read_radar
-from graphtraj.nowcasting.formats import netcdf
+from graphtraj.nowcasting.formats import blocks, netcdf
 from graphtraj.runtime.errors import InputError
 from tests.nowcasting.files import SUFFIXES, hints_for, times, write_frame, write_series
 
@@ -95,3 +95,16 @@ def test_frames_that_were_compressed_together_are_unpacked_once(tmp_path, monkey
     radar = read_radar(write_series(tmp_path / "a.nc", LEVELS, encoding=encoding))
     assert_array_equal(radar.context(2), LEVELS)
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize(("room", "expected"), [(1 << 20, [3, 0, 1, 2]), (0, [3, 0, 1, 2, 3])])
+def test_small_frames_are_unpacked_in_blocks_and_kept_within_a_bound(
+    tmp_path, monkeypatch, room, expected
+):
+    rain, unpack, numbers = np.arange(132.0).reshape(11, 3, 4), netcdf._unpack, []
+    monkeypatch.setattr(netcdf, "_unpack", lambda *args: numbers.append(args[-1]) or unpack(*args))
+    monkeypatch.setattr(netcdf, "_LEAST_BLOCK", 3 * rain[0].size)
+    monkeypatch.setattr(blocks, "_MOST_BYTES", room)
+    monkeypatch.setattr(blocks, "_kept", {})
+    assert_array_equal(read_radar(write_series(tmp_path / "a.nc", rain)).read(range(11)), rain)
+    assert numbers == expected

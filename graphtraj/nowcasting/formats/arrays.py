@@ -3,11 +3,12 @@
 import math
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.lib import format as npy
 
-from graphtraj.nowcasting.formats.blocks import kept_block
+from graphtraj.nowcasting.formats.blocks import Block, kept_block
 from graphtraj.nowcasting.limits import MOST_VALUES, check_size
 from graphtraj.nowcasting.records import Frame, Grid
 from graphtraj.nowcasting.units import Hints, settle_unit
@@ -52,12 +53,13 @@ def array_frames(path: Path, hints: Hints) -> list[Frame]:
     count, grid = math.prod(shape[:-2]), Grid(shape[-2:])
     check_size(path, shape[-2], shape[-1], count)
 
-    def unpack(_: int) -> np.ndarray:
+    def unpack() -> Block:
         with np.load(path) as archive:
-            return archive[member]
+            return archive[member], grid
 
-    def read(name: str, index: int) -> tuple[np.ndarray, Grid]:
-        stored = kept_block(unpack, 0) if is_packed else npy.open_memmap(path, "r")
+    def read(name: str, index: int) -> Block:
+        mode: Literal["r"] | None = "r" if count > 1 else None
+        stored = kept_block(unpack)[0] if is_packed else np.load(path, mode)
         return settle_unit(name, hints)(stored[index] if stored.ndim == 3 else stored), grid
 
     names = [f"{path}, frame {index}" for index in range(count)] if count != 1 else [str(path)]

@@ -5,21 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from graphtraj.nowcasting.formats.cf_variables import Stored
 from graphtraj.nowcasting.limits import MOST_FRAMES
 from graphtraj.runtime.errors import import_extra
 
 _NOT_VALID_TIMES = "start", "begin", "reference", "creat"
+_CDO = "day as %Y%m%d"  # the unit of CDO's absolute times
 
 
-def decode(values: np.ndarray, attrs: dict[str, Any]) -> np.ndarray | None:
+def _dates(time: Stored, attrs: dict[str, Any]) -> np.ndarray | None:
     """To the nearest second, as a flat array. None if they are no dates that can be read."""
-    units, values = str(attrs.get("units", "")), values.ravel()
+    units = str(attrs.get("units", ""))
+    if time.is_numeric and " since " not in units and not units.startswith(_CDO):
+        return None  # unread
+    values = time.values.ravel()
     try:
         if values.dtype.kind in "OSU":
             texts = values.astype(str)
             dates = [datetime.fromisoformat(text) for text in texts]
             dates = [d.replace(tzinfo=None) - (d.utcoffset() or timedelta()) for d in dates]
-        elif units.startswith("day as %Y%m%d"):  # CDO's
+        elif units.startswith(_CDO):
             days = (divmod(float(value), 1) for value in values)
             dates = [
                 datetime.strptime(f"{day:.0f}", "%Y%m%d") + timedelta(part) for day, part in days
@@ -37,20 +42,20 @@ def decode(values: np.ndarray, attrs: dict[str, Any]) -> np.ndarray | None:
     return (exact + np.timedelta64(500, "ms")).astype("M8[s]")
 
 
-def valid_time(dataset: Any, rain: Any) -> Any:
-    """The variable with the frames' times, if there is one."""
+def valid_time(variables: dict[str, Stored], rain: Stored) -> tuple[Stored | None, Any]:
+    """The variable with the frames' times, and those times, if there is one."""
 
-    def is_valid_time(time: Any) -> bool:
+    def is_valid_time(time: Stored) -> bool:
         names = f"{time.name} {time.attrs.get('standard_name')}".lower()
         return not any(word in names for word in _NOT_VALID_TIMES)
 
-    times = [
-        dataset[name]
-        for name, time in dataset.variables.items()
-        if time.ndim <= 1
+    dates = {
+        time: _dates(time, time.attrs)
+        for time in variables.values()
+        if len(time.dims) <= 1
         and (time.size == 1 or (time.dims[0] in rain.dims and time.size <= MOST_FRAMES))
-        and decode(time.values, time.attrs) is not None
-    ]
+    }
+    times = [time for time, found in dates.items() if found is not None]
     for is_likely in (
         lambda time: time.size > 1,
         is_valid_time,
@@ -59,18 +64,20 @@ def valid_time(dataset: Any, rain: Any) -> Any:
         lambda time: time.name == "time",
     ):
         times = [time for time in times if is_likely(time)] or times
-    return times[0] if times else None
+    return (times[0], dates[times[0]]) if times else (None, None)
 
 
-def periods(dataset: Any, time: Any) -> np.ndarray | None:
-    """In minutes, from the bounds of `time` or from a `start_time`."""
-    start, end = None, decode(time.values, time.attrs)
-    bounds, first = (dataset.variables.get(n) for n in (time.attrs.get("bounds"), "start_time"))
+def periods(
+    variables: dict[str, Stored], time: Stored, end: np.ndarray | None
+) -> np.ndarray | None:
+    """In minutes, from the bounds of `time`, or from a `start_time` to its dates `end`."""
+    start = None
+    bounds, first = (variables.get(n) for n in (time.attrs.get("bounds", ""), "start_time"))
     if bounds is not None and bounds.size == 2 * time.size:
-        both = decode(bounds.values, time.attrs | bounds.attrs)
+        both = _dates(bounds, time.attrs | bounds.attrs)
         start, end = (None, None) if both is None else both.reshape(-1, 2).T
     elif first is not None and first.size == time.size:
-        start = decode(first.values, first.attrs)
+        start = _dates(first, first.attrs)
     if start is None or end is None:
         return None
     return (end - start) / np.timedelta64(1, "m")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -113,4 +112,4 @@ def frames_in(path: Path, hints: Hints) -> list[Frame]:
         with _reading(path):
             return frame.read()
 
-    return [replace(frame, read=partial(read, frame)) for frame in frames]
+    return [Frame(frame.name, partial(read, frame), frame.time, frame.shape) for frame in frames]

@@ -43,16 +43,19 @@ def _read(path: Path, hints: Hints) -> tuple[np.ndarray, Grid]:
         nodata = getattr(image, "tag_v2", {}).get(_GDAL_NODATA)
         if image.mode == "L" or image.mode.startswith(("I", "F")):
             red = green = blue = np.asarray(image)
-            alpha = red != image.info.get("transparency", np.nan)
+            alpha, blank = None, image.info.get("transparency")
         else:
             red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA")), 2, 0)
-    if red is not green and ((alpha > 0) & ((red != green) | (red != blue))).any():
+            blank = None
+    if alpha is not None and ((alpha > 0) & ((red != green) | (red != blue))).any():
         raise InputError(
             f"{path} is in colour, and only its legend says what the colours mean; "
             "use grey images, or the data that it was drawn from"
         )
-    is_covered = (alpha > 0) & (True if nodata is None else red != float(nodata))
-    levels = np.ma.array(red if scale is None else np.rint(red * scale), mask=~is_covered)
+    gaps = [red == float(level) for level in (blank, nodata) if level is not None]
+    gaps += [] if alpha is None else [alpha == 0]
+    levels = red if scale is None else np.rint(red * scale)
+    levels = np.ma.array(levels, mask=np.any(gaps, 0)) if gaps else levels
     return settle_unit(str(path), hints)(levels), Grid(levels.shape)
 
 

@@ -19,10 +19,16 @@ def attributes(*groups: Any) -> dict[str, Any]:
     """Of some HDF5 groups, as Python values. Later groups override earlier ones."""
     found = {}
     for group in groups:
-        for name, stored in {} if group is None else group.attrs.items():
+        for name, stored in group.attrs.items():
             value = np.asarray(stored).item() if np.size(stored) == 1 else stored
             found[name] = value.decode(errors="replace") if isinstance(value, bytes) else value
     return found
+
+
+def _inherited(file: Any, kind: str, *groups: str) -> dict[str, Any]:
+    """The attributes `kind`, such as "what", of the `groups` that have them."""
+    names = (f"{group}/{kind}" for group in groups)
+    return attributes(*(file[name] for name in names if file.id.links.exists(name.encode())))
 
 
 def _time(what: dict[str, Any], prefix: str = "") -> np.datetime64:
@@ -51,22 +57,19 @@ def _grid(shape: tuple[int, ...], where: dict[str, Any]) -> Grid:
 
 def odim_frames(path: Path, file: Any, hints: Hints) -> list[Frame]:
     """Of the open `file`: the rain rate, or else the accumulation, or else the reflectivity."""
-    layers = {
-        data.name: {
-            kind: attributes(*(group.get(kind) for group in (file, dataset, data)))
-            for kind in ("what", "where", "how")
-        }
-        for name, dataset in file.items()
-        if name.startswith("dataset")
-        for inner, data in dataset.items()
-        if inner.startswith("data")
-    }
     root = attributes(file["what"])
     if root.get("object") in ("PVOL", "SCAN"):
         raise InputError(
             f"{path} holds polar scans; nowcasts need a composite or a Cartesian image"
         )
-    quantities = {name: layer["what"].get("quantity") for name, layer in layers.items()}
+    layers = {
+        f"/{name}/{inner}": root | _inherited(file, "what", name, f"{name}/{inner}")
+        for name in file
+        if name.startswith("dataset")
+        for inner in file[name]
+        if inner.startswith("data")
+    }
+    quantities = {name: what.get("quantity") for name, what in layers.items()}
     wanted = [hints.variable] if hints.variable else _UNITS
     quantity = next((name for name in wanted if name in quantities.values()), None)
     names = [name for name in layers if quantity and quantities[name] == quantity]
@@ -76,9 +79,10 @@ def odim_frames(path: Path, file: Any, hints: Hints) -> list[Frame]:
         held = ", ".join(f"{name[1:]} ({found})" for name, found in quantities.items())
         raise InputError(f"{path} holds {held or 'no data'}; choose the rain with --variable")
 
-    height, width = file[names[0]]["data"].shape
+    height, width = file[data := f"{names[0]}/data"].shape
     check_size(path, height, width)
-    what, where, how = layers[names[0]].values()
+    what, groups = layers[names[0]], ("", names[0].rpartition("/")[0], names[0])
+    where, how = (_inherited(file, kind, *groups) for kind in ("where", "how"))
     minutes = None
     if {"startdate", "starttime", "enddate", "endtime"} <= what.keys():
         minutes = float((_time(what, "end") - _time(what, "start")) / np.timedelta64(1, "m"))
@@ -89,11 +93,12 @@ def odim_frames(path: Path, file: Any, hints: Hints) -> list[Frame]:
 
     def read() -> tuple[np.ndarray, Grid]:
         with import_extra("h5py", "radar").File(path) as opened:
-            stored = opened[names[0]]["data"][...]
+            stored = opened[data][...]
         values = stored * np.float64(what.get("gain", 1))
         values += what.get("offset", 0)
-        values[stored == what.get("undetect")] = 0
-        values[stored == what.get("nodata")] = np.nan
+        for mark, value in (("undetect", 0), ("nodata", np.nan)):
+            if mark in what:
+                np.putmask(values, stored == what[mark], value)
         return unit(values, stored), _grid(stored.shape, where)
 
     return [Frame(str(path), read, _time(root), (height, width))]
