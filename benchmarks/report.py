@@ -59,7 +59,7 @@ def set_up(options: argparse.Namespace) -> None:
 
 
 def on_gpu() -> bool:
-    return torch.get_default_device().type == "cuda"
+    return torch.empty(0).device.type == "cuda"
 
 
 def with_compiled(name: str, plain: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
@@ -75,7 +75,7 @@ def compare(
 ) -> Result:
     """Measure `runs`. `least_seconds` is how long memory needs to move the inputs and outputs, for
     a case that memory limits."""
-    device = torch.get_default_device().type
+    device = torch.empty(0).device.type
     torch.set_default_device(None)  # which adds to the cost of every call
     for run in runs.values() if device == "cuda" else []:
         run()  # which may compile

@@ -23,7 +23,7 @@ from graphtraj.cli.options import (
 from graphtraj.cli.output import print_nowcast_scores
 from graphtraj.cli.radar_options import with_hints
 from graphtraj.cli.training import save_trained, with_hardware
-from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.errors import InputError, import_extra
 from graphtraj.runtime.files import check_output
 from graphtraj.runtime.ranks import Job, is_finished, own_share, shared_results
 
@@ -65,6 +65,7 @@ def nowcast(
     into_folder, until = names_folder(out), None if at is None else as_time(at, "--at")
     if not into_folder and Path(out).suffix.lower() not in (".nc", ".nc4"):
         raise InputError(f"{out}: a nowcast is a NetCDF file; end its name in .nc")
+    import_extra("netCDF4", "radar")
     files = find_recent_frames(inputs, hints, until, into_folder)
     jobs = _by_sequence(files, Path(out)) if into_folder else [(Path(out), None, files)]
     for target, source, _ in jobs:

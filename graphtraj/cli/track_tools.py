@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from graphtraj.cli.options import Columns, Decimal, Device
 from graphtraj.cli.tracking import BoxFormat
-from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.errors import InputError, import_extra
 from graphtraj.runtime.files import atomic_path, check_output
 
 TrackFile = Annotated[Path, Argument(metavar="TRACKS", help="A tracker's result.")]
@@ -45,6 +45,7 @@ def embed(
     from graphtraj.tracking.embedding import DEFAULT_MODEL, embed_detections
 
     check_output(out, [*_files_of(source), *_files_of(video)])
+    import_extra("timm", "timm")
     detections = read_detections(source, box_format, columns=columns, decimal=decimal)
     embedding = embed_detections(
         detections, video, model or DEFAULT_MODEL, "Embedding", first_frame, device
@@ -65,6 +66,7 @@ def render(
     from graphtraj.tracking import read_tracks, render_tracks
 
     check_output(out, [source, *([] if video is None else _files_of(video))])
+    import_extra("av", "video")
     render_tracks(out, read_tracks(source), video, fps, first_frame)
     print(f"Wrote {out}", file=sys.stderr)
 

@@ -231,11 +231,18 @@ def evaluate(
     from graphtraj.tracking import Tracker, read_tracks
     from graphtraj.tracking.baselines import available_baselines
     from graphtraj.tracking.folders import find_sequences
-    from graphtraj.tracking.metrics import COMBINED, measure_trackers, measure_tracks, pool_trackers
+    from graphtraj.tracking.metrics import (
+        COMBINED,
+        import_trackeval,
+        measure_trackers,
+        measure_tracks,
+        pool_trackers,
+    )
     from graphtraj.tracking.replay import replay
 
     if model is not None and results is not None:
         raise InputError("give either --model or --results")
+    import_trackeval()
     folders = find_sequences(data, "labels")
     trackers = available_baselines(max_gap, delay) if baselines else {}
     options: dict[str, Any] = {"max_gap": max_gap, "smooth": smooth, "rounding": rounding}

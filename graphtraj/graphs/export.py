@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 from torch import Tensor
 from torch_geometric import utils
 from torch_geometric.data import Data
@@ -25,5 +24,6 @@ def to_networkx(data: Data) -> "networkx.DiGraph":
     of_edges = [name for name in names if plain.is_edge_attr(name)]
     of_nodes = [name for name in names if name not in of_edges and plain.is_node_attr(name)]
     of_graph = [name for name in names if name not in of_edges + of_nodes]
-    parallel = np.unique(plain.edge_index.numpy(), axis=1).shape[1] < plain.num_edges
+    source, target = plain.edge_index
+    parallel = len((source * (plain.num_nodes or 0) + target).unique()) < plain.num_edges
     return utils.to_networkx(plain, of_nodes, of_edges, of_graph, to_multi=parallel)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torch_geometric.data import Data
 
 
@@ -37,10 +38,14 @@ class GridGraph:
 
     def edges(self, kernel_size: int, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
         """`edge_index` [2, E] and `edge_type` [E], sorted by receiver."""
-        offsets = GridGraph(kernel_size, kernel_size).pos(device) - stencil_radius(kernel_size)
-        x, y = (self.pos(device).unsqueeze(1) + offsets).unbind(2)
-        target, kind = ((x >= 0) & (x < self.width) & (y >= 0) & (y < self.height)).nonzero().t()
-        return torch.stack([(y * self.width + x)[target, kind], target]), kind.contiguous()
+        cells = torch.arange(self.num_nodes, device=device).view(self.height, self.width)
+        framed = pad(cells, [stencil_radius(kernel_size)] * 4, value=-1)
+        source = framed.unfold(0, kernel_size, 1).unfold(1, kernel_size, 1).flatten()
+        places = (source >= 0).nonzero().squeeze(1)
+        target = places // kernel_size**2
+        return torch.stack(
+            [source.index_select(0, places), target]
+        ), places - target * kernel_size**2
 
     def to_data(self, kernel_size: int) -> Data:
         """With `edge_index`, `edge_type` and `pos`. Its `subgraph(mask)` is a masked domain."""

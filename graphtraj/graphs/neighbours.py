@@ -13,6 +13,16 @@ _PER_LOG_HEIGHT = 2.0
 
 
 @serial_loop
+def _squared_distances(columns: np.ndarray, node: int, first: int, out: np.ndarray) -> None:
+    """From `node` to the nodes from `first` on. `columns` [D, N] puts those side by side."""
+    out[:] = 0
+    for column in columns:
+        own, others = column[node], column[first : first + len(out)]
+        for other in range(len(out)):
+            out[other] += (others[other] - own) * (others[other] - own)
+
+
+@serial_loop
 def nearest_in_other_frames(
     frame: np.ndarray,
     geometry: np.ndarray,
@@ -27,16 +37,21 @@ def nearest_in_other_frames(
         frame: [N], sorted. Within a frame, nodes are sorted by x.
         geometry: The foot point's x and y, the height and its logarithm, [N, 4].
         category: [N]. Only nodes of one category are neighbours.
-        embedding: [N, D]. With D = 0, nodes are ranked by position, size and time instead.
+        embedding: [D, N]. With D = 0, nodes are ranked by position, size and time instead.
         k: How many to keep.
         limits: Frames a second; the most frames, heights a second, and heights between neighbours.
     """
     fps, max_frames, max_speed, max_distance = limits
-    nodes, by_position = len(frame), embedding.shape[1] == 0
+    nodes, by_position = len(frame), len(embedding) == 0
     starts = [0] + [i for i in range(1, nodes) if frame[i] != frame[i - 1]] + [nodes]
     xs = geometry[:, 0].copy()
     nearest, distances = np.full((nodes, k), -1), np.empty(k)
+    unlikeness, oldest, newest = np.empty(nodes, np.float32), 0, 0
     for own in range(len(starts) - 1):
+        while frame[starts[own]] - frame[oldest] > max_frames:
+            oldest += 1
+        while newest < nodes and frame[newest] - frame[starts[own]] <= max_frames:
+            newest += 1
         for i in range(starts[own], starts[own + 1]):
             x, y, height, log_height = (
                 geometry[i, 0],
@@ -45,6 +60,8 @@ def nearest_in_other_frames(
                 geometry[i, 3],
             )
             distances[:] = np.inf
+            if not by_position:
+                _squared_distances(embedding, i, oldest, unlikeness[oldest:newest])
             # Visit frames from near to far, so that the k-th distance soon rules out the rest.
             earlier, later = own - 1, own + 1
             while earlier >= 0 or later < len(starts) - 1:
@@ -63,6 +80,8 @@ def nearest_in_other_frames(
                 for j in range(first, last):
                     if xs[j] > x + slack * height:
                         break
+                    if not by_position and unlikeness[j] >= distances[k - 1]:
+                        continue
                     squared = (xs[j] - x) ** 2 + (geometry[j, 1] - y) ** 2
                     if (
                         category[j] != category[i]
@@ -75,9 +94,7 @@ def nearest_in_other_frames(
                             math.sqrt(squared / height**2 + resized**2) + _PER_SECOND * seconds
                         )
                     else:
-                        distance = 0.0
-                        for column in range(embedding.shape[1]):
-                            distance += (embedding[i, column] - embedding[j, column]) ** 2
+                        distance = unlikeness[j]
                     place = k
                     while place > 0 and distance < distances[place - 1]:
                         place -= 1

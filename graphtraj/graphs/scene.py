@@ -9,7 +9,8 @@ from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.transforms import BaseTransform
 
-from graphtraj.ops import Senders
+from graphtraj.ops import Senders, sort_rows
+from graphtraj.ops.cpu.threads import thread_count
 
 
 def scene_edges(
@@ -29,34 +30,48 @@ def scene_edges(
     if (radius is None and k is None) or len(targets) == 0:
         edges = Senders.in_scenes(batch).of(targets).edge_index()
     else:
-        points, scenes, wanted = (t.detach().cpu().numpy() for t in (pos.double(), batch, targets))
-        found = _near(points, scenes, wanted, math.inf if radius is None else radius, k)
-        edges = torch.from_numpy(np.stack(found)).to(pos.device)
+        tree, reach = _tree(pos, batch, math.inf if radius is None else radius)
+        if k is None:
+            edges = _within(tree, reach, None if targets is nodes else targets.cpu())
+        else:
+            edges = _nearest(tree, reach, targets.cpu().numpy(), k)
+        edges = edges.to(pos.device)
     return edges if loop else edges[:, edges[0] != targets[edges[1]]]
 
 
-def _near(
-    pos: np.ndarray, batch: np.ndarray, targets: np.ndarray, radius: float, k: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Senders and receivers, with loops."""
-    if not np.isfinite(pos).all():
+def _tree(pos: Tensor, batch: Tensor, radius: float) -> tuple[KDTree, float]:
+    """One tree for all scenes, which a further coordinate puts out of each other's reach."""
+    points, scenes = pos.detach().double().cpu().numpy(), batch.cpu().numpy()
+    if not np.isfinite(points).all():
         raise ValueError("pos must be finite")
-    # One tree serves all scenes, which a further coordinate puts out of each other's reach.
-    reach = min(radius, float(np.ptp(pos, axis=0).sum()) + 1)
-    points = np.column_stack([pos, batch * (2 * reach + 1)])
-    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
-    if k is None:
-        pairs = KDTree(points[targets]).sparse_distance_matrix(tree, reach, output_type="ndarray")
-        pairs = pairs[np.lexsort((pairs["j"], pairs["i"]))]
-        return pairs["j"], pairs["i"]
+    reach = min(radius, float(points.shape[1] * np.ptp(points)) + 1)
+    points = np.column_stack([points, scenes * (2 * reach + 1)])
+    return KDTree(points, balanced_tree=False, compact_nodes=False), reach
+
+
+def _within(tree: KDTree, reach: float, targets: Tensor | None) -> Tensor:
+    """The edges of at most `reach`, with loops."""
+    pairs, nodes = tree.query_pairs(reach, output_type="ndarray"), np.arange(tree.n)
+    source, target = (np.concatenate([nodes, ends.ravel()]) for ends in (pairs, pairs[:, ::-1]))
+    ptr, order = sort_rows(torch.from_numpy(target), tree.n)
+    source, target = source[order.numpy()], nodes.repeat(ptr.diff().numpy())
+    if targets is None:
+        return torch.from_numpy(np.stack([source, target]))
+    return Senders(torch.from_numpy(source), ptr[:-1], ptr[1:]).of(targets).edge_index()
+
+
+def _nearest(tree: KDTree, reach: float, targets: np.ndarray, k: int) -> Tensor:
+    """The edges from each target's `k` nearest, with loops."""
     bound = np.nextafter(reach, np.inf) + 1e-100  # the search excludes it, and squares it
-    count = min(k + 1, len(pos))
-    nearest = tree.query(points[targets], count, distance_upper_bound=bound)[1].reshape(-1, count)
+    count, threads = min(k + 1, tree.n), thread_count(8 * len(targets))
+    nearest = tree.query(tree.data[targets], count, distance_upper_bound=bound, workers=threads)[1]
+    nearest = nearest.reshape(-1, count)
     # Among many agents on one spot, the search may miss the target itself.
     missed = (nearest != targets[:, None]).all(1)
     nearest[missed, -1] = targets[missed]
-    receivers, ranks = (nearest < len(pos)).nonzero()
-    return nearest[receivers, ranks], receivers
+    is_found = nearest < tree.n
+    receivers = np.arange(len(targets)).repeat(is_found.sum(1))
+    return torch.from_numpy(np.stack([nearest[is_found], receivers]))
 
 
 class SceneGraph(BaseTransform):

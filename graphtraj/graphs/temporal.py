@@ -9,9 +9,10 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import BaseTransform
 
+from graphtraj import ops
 from graphtraj.graphs.neighbours import linked_pairs, nearest_in_other_frames
 
-_EMBEDDING_BLOCK = 1 << 20  # elements of embeddings that are gathered at once
+_EMBEDDING_BLOCK = 1 << 17  # elements of embeddings that are gathered at once
 
 
 def _foot_geometry(boxes: Tensor) -> Tensor:
@@ -43,12 +44,13 @@ def link_features(
     geometry = _foot_geometry(boxes)
     start, end = geometry.index_select(0, earlier), geometry.index_select(0, later)
     features = torch.zeros(links.shape[1], 6, dtype=torch.float32, device=boxes.device)
-    features[:, 0] = (frame[later] - frame[earlier]) / fps
+    features[:, 0] = (frame.index_select(0, later) - frame.index_select(0, earlier)) / fps
     features[:, 1:3] = (end[:, :2] - start[:, :2]) / ((start[:, 2:3] + end[:, 2:3]) / 2)
     features[:, 3:5] = end[:, 3:] - start[:, 3:]
     if embedding is not None and links.shape[1]:
         blocks = links.split(max(_EMBEDDING_BLOCK // embedding.shape[1], 1), dim=1)
-        features[:, 5] = torch.cat([(embedding[i] - embedding[j]).norm(dim=1) for i, j in blocks])
+        moves = (embedding.index_select(0, i) - embedding.index_select(0, j) for i, j in blocks)
+        features[:, 5] = torch.cat([torch.linalg.vector_norm(move, dim=1) for move in moves])
     return features
 
 
@@ -56,17 +58,16 @@ def flow_labels(edge_index: Tensor, frame: Tensor, identity: Tensor) -> Tensor:
     """1 for each edge that joins a detection to the nearest of its identity, before or after it,
     among those it has an edge to; else 0. Identity -1 marks a false detection. [E], float32."""
     source, target = edge_index
-    forward = frame[source] < frame[target]
-    earlier, later = torch.where(forward, source, target), torch.where(forward, target, source)
-    gap = frame[later] - frame[earlier]
-    same = (identity[source] == identity[target]) & (identity[source] != -1) & (gap > 0)
-    positive = same
-    for end in (earlier, later):
-        least = gap.new_zeros(len(frame)).scatter_reduce(
-            0, end[same], gap[same], "amin", include_self=False
-        )
-        positive = positive & (gap == least[end])
-    return positive.float()
+    own = identity.index_select(0, source)
+    same = ((own == identity.index_select(0, target)) & (own != -1)).nonzero().squeeze(1)
+    source, target = source.index_select(0, same), target.index_select(0, same)
+    gap = frame.index_select(0, target) - frame.index_select(0, source)
+    # Each node has a side for its past and one for its future.
+    sides = torch.cat([2 * source + (gap > 0), 2 * target + (gap < 0)])
+    gaps = gap.abs().double().where(gap != 0, torch.inf).repeat(2)
+    least = ops.scatter(gaps, sides, dim_size=2 * len(frame), reduce="min").index_select(0, sides)
+    is_nearest = (gaps == least).view(2, -1).all(0) & (gap != 0)
+    return own.new_zeros(len(own), dtype=torch.float32).index_copy_(0, same, is_nearest.float())
 
 
 class TemporalGraph(BaseTransform):
@@ -130,7 +131,7 @@ class TemporalGraph(BaseTransform):
                     frames[nodes].astype(np.float64),
                     geometry[nodes],
                     category[nodes],
-                    appearance[nodes],
+                    np.ascontiguousarray(appearance[nodes].T),
                 )
                 found.append(nodes[self._links(*columns, float(rate))])
 

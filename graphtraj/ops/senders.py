@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
+from graphtraj.ops.backends import runs_on_kernels
 from graphtraj.ops.checks import as_edge_index, as_index, check_index, checked, fails
+from graphtraj.ops.cpu.sorting import run_bounds
 
 
 class Senders(NamedTuple):
@@ -21,6 +24,9 @@ class Senders(NamedTuple):
         batch = as_index(batch, batch, "batch").contiguous()
         if batch.dim() != 1:
             raise ValueError(f"batch must have shape [N], not {list(batch.shape)}")
+        is_direct = not is_compiling() and runs_on_kernels(batch.new_empty(1).float(), batch)
+        if is_direct and (bounds := run_bounds(batch)):
+            return cls(torch.arange(len(batch), device=batch.device), *bounds)
         scenes, order = batch.sort(stable=True)
         return cls(
             order, torch.searchsorted(scenes, batch), torch.searchsorted(scenes, batch, right=True)

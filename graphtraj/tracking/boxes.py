@@ -31,7 +31,7 @@ def feet(boxes: np.ndarray) -> np.ndarray:
 
 def are_shares(boxes: np.ndarray) -> bool:
     """Whether `boxes` [N, 4] are measured in the picture's width and height, as YOLO's are."""
-    return len(boxes) > 0 and bool(np.abs(boxes).max() <= 2)
+    return len(boxes) > 0 and all(np.abs(part).max() <= 2 for part in (boxes[0], boxes))
 
 
 def in_pixels(boxes: np.ndarray, size: tuple[float, float]) -> np.ndarray:

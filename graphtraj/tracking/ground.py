@@ -9,7 +9,7 @@ import numpy as np
 from graphtraj.runtime.arrays import as_array
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.tables import read_table, text_cells, write_rows
-from graphtraj.tracking.boxes import are_shares, feet
+from graphtraj.tracking.boxes import are_shares
 from graphtraj.tracking.records import Tracks
 
 _DEGENERATE = 1e-9  # a singular value, relative to the largest
@@ -95,12 +95,14 @@ def on_ground(tracks: Tracks, homography: Any = None, scale: float | None = None
     homography = as_array(homography, "homography", np.float64, (3, 3))
     if not np.isfinite(homography).all() or np.linalg.det(homography) == 0:
         raise InputError("the homography must be finite, and have an inverse")
-    side = np.sign(_homogeneous(feet(tracks.boxes)) @ homography[2])
-    is_below = side == (1 if side.sum() >= 0 else -1)
+    left, top, width, height = tracks.boxes.T
+    mapped = homography @ np.stack([left + width / 2, top + height, np.ones(len(left))])
+    frame, identity, sides = tracks.frame, tracks.id, (mapped[2] > 0, mapped[2] < 0)
+    is_below = max(sides, key=np.count_nonzero)
     if not is_below.all():
         warnings.warn(f"{(~is_below).sum()} boxes above the horizon are left out", stacklevel=2)
-    tracks = tracks[is_below]
-    return Positions(tracks.frame, tracks.id, project(homography, feet(tracks.boxes)))
+        frame, identity, mapped = frame[is_below], identity[is_below], mapped[:, is_below]
+    return Positions(frame, identity, (mapped[:2] / mapped[2]).T)
 
 
 def write_positions(path: str | Path, positions: Positions) -> None:

@@ -4,12 +4,12 @@ import contextlib
 import io
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from graphtraj.runtime.errors import InputError, import_extra
+from graphtraj.tracking.boxes import iou
 from graphtraj.tracking.records import Detections, Labels, Tracks, Video
 
 Track = Callable[[Detections, float], Tracks]
@@ -24,17 +24,16 @@ def import_trackeval() -> Any:
         return import_extra("trackeval", "scores")
 
 
-def _save(path: Path, rows: Labels | Tracks, frames: np.ndarray, *columns: np.ndarray) -> None:
-    """Frames and identities are renumbered, since the scorer allocates by the largest of each."""
-    # Each label of identity -1 stands alone.
+def _by_frame(rows: Labels | Tracks, frames: np.ndarray, **columns: np.ndarray) -> dict[str, Any]:
+    """The scorer's raw data: ids, boxes and `columns`, each as a list with an array for each frame.
+    Identities are renumbered, since the scorer allocates by the largest."""
     identity = np.unique(rows.id, return_inverse=True)[1] + 1
-    if isinstance(rows, Labels):
+    if isinstance(rows, Labels):  # each label of identity -1 stands alone
         identity[rows.id == -1] = identity.max(initial=0) + 1 + np.arange((rows.id == -1).sum())
-    table = np.column_stack(
-        [np.searchsorted(frames, rows.frame) + 1, identity, rows.boxes, *columns]
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    np.savetxt(path, table, fmt="%.17g", delimiter=",")
+    order = np.argsort(rows.frame, kind="stable")
+    cuts = np.searchsorted(rows.frame[order], frames[1:])
+    columns |= {"ids": identity, "dets": rows.boxes}
+    return {name: np.split(column[order], cuts) for name, column in columns.items()}
 
 
 def _preprocessed(trackeval: Any, video: Video, tracks: Tracks) -> dict[str, Any]:
@@ -46,24 +45,25 @@ def _preprocessed(trackeval: Any, video: Video, tracks: Tracks) -> dict[str, Any
     # Whatever is flagged as scored counts, whichever class the folder gives it.
     known = (labels.category > _PEDESTRIAN) & (labels.category <= _LAST_CLASS)
     category = np.where(labels.scored, _PEDESTRIAN, np.where(known, labels.category, _OCCLUDER))
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        _save(folder / "video/gt/gt.txt", labels, frames, labels.scored, category)
-        _save(folder / "ours/data/video.txt", tracks, frames, np.ones(len(tracks)))
+    truth = _by_frame(labels, frames, classes=category, extras=labels.scored.astype(int))
+    truth["extras"] = [{"zero_marked": flags} for flags in truth["extras"]]
+    ones = np.ones(len(tracks), int)
+    found = _by_frame(tracks, frames, classes=ones, confidences=ones)
+    raw = {f"gt_{key}": value for key, value in truth.items()}
+    raw |= {f"tracker_{key}": value for key, value in found.items()}
+    raw["similarity_scores"] = list(map(iou, truth["dets"], found["dets"]))
+    with tempfile.NamedTemporaryFile() as stand_in:  # the scorer looks for its labels at once
         dataset = trackeval.datasets.MotChallenge2DBox(
             {
-                "GT_FOLDER": name,
-                "TRACKERS_FOLDER": name,
-                "TRACKERS_TO_EVAL": ["ours"],
-                "SEQ_INFO": {"video": max(len(frames), 1)},
+                "GT_LOC_FORMAT": stand_in.name.replace("{", "{{").replace("}", "}}"),
+                "TRACKERS_TO_EVAL": [],
+                "SEQ_INFO": {"video": len(truth["ids"])},
                 "BENCHMARK": "MOT20" if video.name.startswith("MOT20") else "MOT17",
-                "SKIP_SPLIT_FOL": True,
                 "PRINT_CONFIG": False,
             }
         )
-        return dataset.get_preprocessed_seq_data(
-            dataset.get_raw_seq_data("ours", "video"), "pedestrian"
-        )
+    raw |= {"num_timesteps": len(truth["ids"]), "seq": "video"}
+    return dataset.get_preprocessed_seq_data(raw, "pedestrian")
 
 
 def _summary(

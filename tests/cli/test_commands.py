@@ -39,7 +39,7 @@ def test_demo(run):
 def test_demo_without_extras(run, monkeypatch):
     for module in ("trackeval", "xarray", "netCDF4", "h5py", "pyproj", "pysteps"):
         monkeypatch.setitem(sys.modules, module, None)
-    assert "pip install '.[scores]'" in run("demo")
+    assert "-m pip install 'trackeval>=1.3'" in run("demo")
 
 
 def test_a_file_a_sequence_and_a_folder_give_what_python_does(run, tmp_path, tracker):

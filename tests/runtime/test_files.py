@@ -49,7 +49,7 @@ def test_model_files_that_cannot_be_used_are_named(tmp_path):
 
 
 def test_a_missing_extra_names_its_command():
-    with pytest.raises(MissingExtraError, match=r"pip install '\.\[scores\]'"):
+    with pytest.raises(MissingExtraError, match=r"-m pip install 'trackeval>=1\.3'$"):
         import_extra("not_installed", "scores")
 
 

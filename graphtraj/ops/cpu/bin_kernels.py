@@ -150,11 +150,15 @@ def bins_forward(part: Part, layout: Layout, graph: Ranges, points: Points, out:
 def bins_backward(
     part: Part, layout: Layout, graph: Ranges, points: Points, grad: Values, grads: Points
 ) -> bool:
-    """Add to `grads`, in one part: every receiver of a scene writes to the same senders."""
+    """Every receiver of a scene writes to the same senders, so each part adds to a slab of its own
+    in `grads.x` and `grads.pos`."""
+    of_x = grads.x + part.number * graph.sources * layout.width
+    of_pos = grads.pos + part.number * graph.sources * 2
     chunk, width = _chunk_in(local(with_lanes(grad, _VECTOR), _ROOM)), layout.width
     fill(chunk.dx, 2 * _CHUNK, 1)
     rows, columns = table_shape(layout)
-    for target in range(points.targets):
+    first, last = share(points.targets, part.number, part.total)
+    for target in range(first, last):
         if is_bad_range(graph, target):
             return False
         pull_x, pull_y, twist = 0.0, 0.0, 0.0
@@ -168,14 +172,14 @@ def bins_backward(
                 if row < 0:
                     continue
                 given = grad + (target * rows + row) * columns
-                add_row(grads.x + source * width, given, width)
+                add_row(of_x + source * width, given, width)
                 if layout.terms and chunk.distance[pair] != 0:
                     inverse = 1 / chunk.distance[pair]
                     radial, tangential = given[width] * inverse, given[width + 1] * inverse**2
                     along_x = radial * chunk.dx[pair] - tangential * chunk.dy[pair]
                     along_y = radial * chunk.dy[pair] + tangential * chunk.dx[pair]
-                    grads.pos[2 * source] += along_x
-                    grads.pos[2 * source + 1] += along_y
+                    of_pos[2 * source] += along_x
+                    of_pos[2 * source + 1] += along_y
                     pull_x, pull_y = pull_x - along_x, pull_y - along_y
                     twist -= given[width + 1]
         if layout.terms:

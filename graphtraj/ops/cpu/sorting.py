@@ -1,4 +1,4 @@
-"""A stable counting sort of rows by their group."""
+"""Rows by their group: a stable counting sort, and the runs of a sorted index."""
 
 import torch
 from torch import Tensor
@@ -40,3 +40,22 @@ def sort_rows(index: Tensor, size: int) -> list[Tensor]:
     if not _counting_sort(torch.float32, 1)(1, 1, index, len(index), ptr, size, order):
         check_index(index, size)
     return [ptr, order]
+
+
+@kernel
+def _bound_runs(part: Part, index: Indices, length: int, start: Indices, stop: Indices) -> bool:
+    first = 0
+    for row in range(1, length + 1):
+        if row < length and index[row] < index[first]:
+            return False
+        if row == length or index[row] > index[first]:
+            for member in range(first, row):
+                start[member], stop[member] = first, row
+            first = row
+    return True
+
+
+def run_bounds(index: Tensor) -> list[Tensor] | None:
+    """The start and the stop of each row's run of equal values, if `index` is sorted."""
+    bounds = [torch.empty_like(index), torch.empty_like(index)]
+    return bounds if _bound_runs(torch.float32, 1)(1, 1, index, len(index), *bounds) else None
