@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import math
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ _RAIN = {
     "comment": "Missing values have no radar coverage.",
 }
 _TIMES = {"units": "seconds since 1970-01-01", "calendar": "standard"}
-_CHUNK = 1024  # pixels to a side
+_CHUNK = 1024  # pixels to a side, at most
 
 
 def _sequence_id(source: Path) -> str:
@@ -104,7 +105,8 @@ def _describe(file: Any, radar: Radar, horizon: int, issued: np.datetime64 | Non
     if grid.mapping:
         add("crs", (), np.int8(0), grid.mapping)
         attrs["grid_mapping"] = "crs"
-    chunks = 1, *(min(side, _CHUNK) for side in grid.shape)
+    # In equal parts, since a chunk that overhangs the grid is compressed whole.
+    chunks = 1, *(math.ceil(side / math.ceil(side / _CHUNK)) for side in grid.shape)
     rain = file.createVariable(
         "precipitation_rate", "f4", dims, "zlib", complevel=1, chunksizes=chunks, fill_value=np.nan
     )
