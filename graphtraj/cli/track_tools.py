@@ -61,13 +61,17 @@ def render(
     video: Annotated[Path | None, Option(help=f"{_VIDEO} By default a blank picture.")] = None,
     fps: Annotated[float | None, Option(help="By default the video's, or else 30.")] = None,
     first_frame: FirstFrame = None,
+    columns: Columns = None,
+    decimal: Decimal = None,
 ) -> None:
     """Draw tracks over a video, or without one."""
     from graphtraj.tracking import read_tracks, render_tracks
 
     check_output(out, [source, *([] if video is None else _files_of(video))])
     import_extra("av", "video")
-    render_tracks(out, read_tracks(source), video, fps, first_frame)
+    render_tracks(
+        out, read_tracks(source, columns=columns, decimal=decimal), video, fps, first_frame
+    )
     print(f"Wrote {out}", file=sys.stderr)
 
 
@@ -81,6 +85,8 @@ def locate(
         ),
     ] = None,
     scale: Annotated[float | None, Option(help="Or metres a pixel, for a view from above.")] = None,
+    columns: Columns = None,
+    decimal: Decimal = None,
 ) -> None:
     """Turn tracks into positions on the ground, in metres."""
     from graphtraj.tracking import on_ground, read_tracks
@@ -90,5 +96,7 @@ def locate(
         raise InputError("give either --homography or --scale")
     check_output(out, [source, homography])
     matrix = None if homography is None else read_homography(homography)
-    write_positions(out, on_ground(read_tracks(source), matrix, scale))
+    write_positions(
+        out, on_ground(read_tracks(source, columns=columns, decimal=decimal), matrix, scale)
+    )
     print(f"Wrote {out}", file=sys.stderr)

@@ -18,7 +18,7 @@ from graphtraj.forecasting.validation import (
     check_scene_sizes,
 )
 from graphtraj.forecasting.windows import runs_of_size
-from graphtraj.runtime.arrays import check_count
+from graphtraj.runtime.arrays import as_number, check_count, check_kind
 from graphtraj.runtime.devices import device_of
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.pipelines import Pipeline
@@ -79,6 +79,7 @@ class Forecaster(Pipeline):
 
         With `at`, a frame or a time, forecast only those present at it, and read no later row.
         """
+        check_kind(recording, Trajectories, "read_trajectories or as_trajectories")
         if at is not None:
             now = as_moment(at)
             recording = recording[recording.frame <= now + _SAME * recording.spacing]
@@ -119,7 +120,7 @@ class Forecaster(Pipeline):
                 torch.default_generator,
                 *(torch.cuda.default_generators[n] for n in gpus),
             ):
-                generator.manual_seed(int(seed))
+                generator.manual_seed(int(as_number(seed, "seed", 0, 2**53)))
             for run in runs_of_size(sizes, _AGENTS_AT_ONCE):
                 first, last = ptr[run.start], ptr[run.stop]
                 wanted = targets[slice(*np.searchsorted(targets, [first, last]))] - first

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,34 +11,32 @@ from graphtraj.runtime.arrays import Place
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.tables import Columns, DecimalMark, Table, read_table
 from graphtraj.runtime.tables.integrity import count_lines
-from graphtraj.runtime.tables.times import FRAME_NAMES, Times, find_time, holds_dates, read_times
+from graphtraj.runtime.tables.times import (
+    FRAME_NAMES,
+    VAGUE_FRAME_NAMES,
+    Times,
+    find_time,
+    holds_dates,
+    is_fractional,
+    read_times,
+    unix_unit,
+)
 
 _UNNAMED = "clock", "id", "x", "y"  # the clock counts frames, unless it shows dates or Unix time
-_STEP = "step", "timestep"  # which may count within each track, so a time goes first
-_OWNERS = ("track", "agent", "pedestrian", "ped", "person", "object", "trajectory")
-# A bare id may number the rows, so it comes late.
-_ID = (
+_OWNERS = "track", "agent", "pedestrian", "ped", "person", "object", "trajectory"
+_ID = [
     *(f"{owner}id" for owner in (*_OWNERS, "tracker", "obj")),
-    *_OWNERS,
     "pid",
     "id",
+    *_OWNERS,
     "p",
     "name",
-)
+]
+# A bare x comes last: beside one in metres, it is in pixels.
 _AXIS = (
-    "{}",
-    "{}m",
-    "pos{}",
-    "{}pos",
-    "position{}",
-    "{}position",
-    "{}metres",
-    "{}meters",
-    "world{}",
-    "{}world",
-    "{}coord",
-    "{}coordinate",
+    "{0}m {0}metres {0}meters world{0} {0}world pos{0} {0}pos position{0} {0}position {0}coord {0}"
 )
+_NAME_THEM = "Name the columns frame (or time), id, x and y, in a header or with --columns"
 
 
 class Rows(NamedTuple):
@@ -51,6 +49,8 @@ class Rows(NamedTuple):
     fps: float | None = None
     dt: float | None = None
     clock: str = "frame"
+    may_count_frames: bool = False
+    """Whether nothing says that these whole numbers are times, so that an option can decide."""
 
 
 def _rate_beside(table: Table, frame: np.ndarray) -> float | None:
@@ -61,6 +61,8 @@ def _rate_beside(table: Table, frame: np.ndarray) -> float | None:
         times = read_times(table, *found)
     except InputError:  # the frames do without it
         return None
+    if times.per_second is None and not is_fractional(times.values):  # it may count steps
+        return None
     seconds = times.values / (times.per_second or 1)
     frame, seconds = frame - frame.mean(), seconds - seconds.mean()
     slope = frame @ seconds / (frame @ frame)
@@ -68,48 +70,56 @@ def _rate_beside(table: Table, frame: np.ndarray) -> float | None:
     return float(1 / slope) if is_even else None
 
 
-def _times(table: Table) -> Times | None:
-    """The timestamps that stand in place of frames."""
-    if table.find(FRAME_NAMES) is None and (found := find_time(table)) is not None:
-        times = read_times(table, *found)
-        return times._replace(per_second=times.per_second or 1)
-    if (column := table.find(["clock"])) is not None:
-        if holds_dates(table, column):
-            return read_times(table, column)
-        if np.isfinite(values := table.floats(column)).all():
-            is_whole, times = (values % 1 == 0).mean() > 0.5, read_times(table, column)
-            # Whole numbers of any size that follow closely are frames.
-            if not is_whole or (
-                times.per_second and np.diff(np.unique(values)).min(initial=99) > 25
-            ):
-                return times._replace(per_second=times.per_second or 1)
-    return None
+def _clock(table: Table) -> tuple[Times, bool] | None:
+    """The frames, with no rate, or the timestamps; and `may_count_frames`."""
+    named = None if table.find(FRAME_NAMES) is not None else find_time(table)
+    column = named[0] if named else table.find([*FRAME_NAMES, *VAGUE_FRAME_NAMES, "clock"])
+    if column is None:
+        return None
+    is_unnamed = column == table.find(["clock"])
+    if named or (is_unnamed and holds_dates(table, column)):
+        times = read_times(table, *named or (column, None))
+        is_open = times.per_second is None and not (times.values % 1).any()
+        return times._replace(per_second=times.per_second or 1), is_open
+    values = table.numbers([column], ["frame"])[:, 0]
+    if is_unnamed and ((unit := unix_unit(values)) or is_fractional(values)):
+        return Times(values, unit or 1), not is_fractional(values)
+    return Times(values, None, "frame"), False
+
+
+def _ids(table: Table) -> np.ndarray | None:
+    """Of several columns that may hold them, the first that does not just number the rows."""
+    found = None
+    for column in table.find_all(_ID):
+        found = table.labels(column, "id")
+        if table.cells[column].duplicated().any():
+            break
+    return found
 
 
 def _table_rows(table: Table) -> Rows:
     if len(table.cells) == 0:
         return Rows(np.empty(0), np.empty(0, int), np.empty((0, 2)), table.place)
-    advice = "Name the columns frame (or time), id, x and y, in a header or with --columns"
     if table.names is None:
-        if table.width >= 6:
-            advice += ". If these are tracked boxes, first turn them into metres: graphtraj locate"
+        boxes = ". If these are tracked boxes, first turn them into metres: graphtraj locate"
         raise InputError(
-            f"{table.path}: without a header there must be 4 columns, not {table.width}. {advice}"
+            f"{table.path}: without a header there must be 4 columns, not {table.width}. "
+            + _NAME_THEM
+            + boxes * (table.width >= 6)
         )
-    times, frame = _times(table), table.find([*FRAME_NAMES, "clock", *_STEP])
-    found = {"frame or time": times or frame, "id": table.find(_ID)}
-    found |= {axis: table.find([name.format(axis) for name in _AXIS]) for axis in "xy"}
-    if missing := [name for name, column in found.items() if column is None]:
-        raise InputError(
-            f"{table.path}: the header has no column for {', '.join(missing)}. {advice}"
-        )
-    _, identity, x, y = cast(list[int], list(found.values()))
-    if times is not None:
-        position, ids = table.numbers([x, y], "xy"), table.labels(identity, "id")
-        return Rows(times.values, ids, position, table.place, times.per_second, None, times.kind)
-    numbers = table.numbers([cast(int, frame), x, y], ["frame", "x", "y"])
-    rate = _rate_beside(table, numbers[:, 0])
-    return Rows(numbers[:, 0], table.labels(identity, "id"), numbers[:, 1:], table.place, rate)
+    x, y = (table.find(_AXIS.format(axis).split()) for axis in "xy")
+    clock, ids = _clock(table), _ids(table)
+    if clock is None or ids is None or x is None or y is None:
+        found = {"frame or time": clock, "id": ids, "x": x, "y": y}
+        missing = ", ".join(name for name, value in found.items() if value is None)
+        raise InputError(f"{table.path}: the header has no column for {missing}. {_NAME_THEM}")
+    if "clock" in table.names and ids.dtype.kind == "U" and len(ids) >= 8:
+        values = table.floats(table.names.index("id"))
+        if np.isfinite(values).all() and is_fractional(values):
+            raise InputError(f"{table.path}: the second column holds no ids. {_NAME_THEM}")
+    (times, may_count_frames), position = clock, table.numbers([x, y], "xy")
+    fps = times.per_second or _rate_beside(table, times.values)
+    return Rows(times.values, ids, position, table.place, fps, None, times.kind, may_count_frames)
 
 
 def _trajnet_rows(path: Path) -> Rows:

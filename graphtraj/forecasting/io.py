@@ -8,7 +8,8 @@ import numpy as np
 from graphtraj.forecasting.formats import read_rows
 from graphtraj.forecasting.records import TableForecast, Trajectories
 from graphtraj.forecasting.time_step import with_time_step
-from graphtraj.forecasting.validation import as_trajectories
+from graphtraj.forecasting.validation import as_trajectories, check_dt, check_fps
+from graphtraj.runtime.arrays import as_path, check_kind
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.tables import Columns, DecimalMark, text_cells, write_lines
 
@@ -35,7 +36,8 @@ def read_trajectories(
         columns: Names for a table's columns, in place of a header.
         decimal: A table's decimal mark, `"."` or `","`. The other may then separate thousands.
     """
-    path = Path(path)
+    path = as_path(path)
+    fps, dt = None if fps is None else check_fps(fps), None if dt is None else check_dt(dt)
     if fps is not None and dt is not None:
         raise InputError("give either the frame rate (--fps) or the time step (--dt)")
     rows = read_rows(path, columns, decimal)
@@ -77,5 +79,6 @@ def _lines(result: TableForecast) -> Iterator[str]:
 
 def write_forecast(path: str | Path, result: TableForecast) -> None:
     """Write a CSV with a row for each agent, future and step. Future 1 is the likeliest."""
+    check_kind(result, TableForecast, "Forecaster.predict_table")
     clock = "frame" if result.last.clock == "frame" else "time"
     write_lines(path, _lines(result), f"id,future,probability,step,{clock},x,y\n")

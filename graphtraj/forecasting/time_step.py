@@ -33,7 +33,7 @@ def _repeats_the_times(
     step, given = recording.spacing / rows.fps, dt or (fps and 1 / fps)
     if given is None or abs(given - step) < 0.02 * step or recording.by_agent[1].all():
         return True
-    if rows.fps == 1 and rows.clock == "time" and (rows.frame == rows.frame.round()).all():
+    if rows.may_count_frames:
         return False
     raise InputError(f"{path} has its own times, {step:.3g} s apart. Leave out --fps and --dt")
 

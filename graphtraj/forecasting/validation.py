@@ -82,7 +82,7 @@ def as_trajectories(
         as_array(frame, "frame", np.float64, (len(position),)),
         as_array(id, "id", None, (len(position),)),
     )
-    refuse_first(id != id, place, lambda _: "the id is missing")
+    refuse_first(pd.isna(id), place, lambda _: "the id is missing")
     fps = check_fps(fps)
     refuse_first(
         ~(np.abs(position) <= LARGEST_COORDINATE),

@@ -1,6 +1,8 @@
 """Checks the arrays that users hand over, with errors that name the row."""
 
 from collections.abc import Callable, Sequence, Sized
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,7 +35,9 @@ def first_repeat(keys: Sequence[np.ndarray]) -> tuple[int, int] | None:
         mixed ^= mixed >> np.uint64(31)
         mixed *= np.uint64(0x9E3779B97F4A7C15)
     ordered, seen = np.sort(mixed), dict[tuple[Any, ...], int]()
-    for row in np.flatnonzero(np.isin(mixed, ordered[1:][ordered[1:] == ordered[:-1]])).tolist():
+    if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]) == 0:
+        return None
+    for row in np.flatnonzero(np.isin(mixed, twice)).tolist():
         if (first := seen.setdefault(tuple(key[row] for key in keys), row)) != row:
             return row, first
     return None
@@ -51,6 +55,18 @@ def check_count(values: Any, most: int, what: str) -> None:
     """Refuse more than `most` rows, before they are converted."""
     if isinstance(values, Sized) and getattr(values, "shape", None) != () and len(values) > most:
         raise InputError(f"there are {len(values):,} {what}, and the limit is {most:,}")
+
+
+def check_kind(value: Any, kind: type, source: str) -> None:
+    """Refuse what is no `kind`, and say which function is the `source` of one."""
+    if not isinstance(value, kind):
+        raise InputError(f"expected {kind.__name__}, as from {source}, not {type(value).__name__}")
+
+
+def as_path(path: Any, name: str = "the path") -> Path:
+    if not isinstance(path, (str, PathLike)):
+        raise InputError(f"{name} must name a file or a folder, not be a {type(path).__name__}")
+    return Path(path)
 
 
 def as_number(value: Any, name: str, low: float, high: float, unit: str = "") -> float:
@@ -71,9 +87,11 @@ def as_array(values: Any, name: str, dtype: Any, shape: tuple[int | str, ...]) -
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu()
         values = values.float() if values.dtype == torch.bfloat16 else values
+    if getattr(getattr(values, "dtype", None), "kind", None) in ("M", "m"):
+        raise InputError(f"{name} must be numbers, not times. Only a file may hold timestamps")
     try:
-        if np.ma.is_masked(values):
-            values = values.astype(float).filled(np.nan)
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            values = np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values, dtype=dtype)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 from torch.nn import Module
 
+from graphtraj.runtime.arrays import as_path
 from graphtraj.runtime.devices import Device, as_device
 from graphtraj.runtime.model_files import load_model, restore, save_model
 
@@ -31,7 +32,8 @@ class Pipeline:
     @classmethod
     def weights_path(cls, model: str | Path | None) -> Path:
         """The file that `load` reads."""
-        return cls.shipped[None] if model is None else cls.shipped.get(str(model), Path(model))
+        name = None if model is None else str(model)
+        return cls.shipped[name] if name in cls.shipped else as_path(model, "the model")
 
     @classmethod
     def load(cls, path: str | Path | None = None, device: Device = "cpu") -> Self:
@@ -48,7 +50,7 @@ class Pipeline:
 
     def save(self, path: str | Path) -> None:
         """Write a model file, whole or not at all."""
-        save_model(Path(path), self.task, self._stored_settings(), self.network.state_dict())
+        save_model(as_path(path), self.task, self._stored_settings(), self.network.state_dict())
 
     def _stored_settings(self) -> dict[str, Any]:
         return asdict(self.settings)

@@ -1,16 +1,20 @@
 """Finds a tracking table's columns: by their names, or else by MOTChallenge's order."""
 
+import re
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from graphtraj.runtime.arrays import first_repeat
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.tables import Table
-from graphtraj.runtime.tables.times import FRAME_NAMES
+from graphtraj.runtime.tables.layout import NUMBER
+from graphtraj.runtime.tables.times import FRAME_NAMES, VAGUE_FRAME_NAMES
 from graphtraj.tracking.formats import KITTI_IGNORED, KITTI_WIDTHS
-from graphtraj.tracking.validation import BoxFormat, check_box_format, whole_numbers
+from graphtraj.tracking.validation import BoxFormat, check_box_format
 
 MOT_COLUMNS = {"frame": 0, "id": 1, "score": 6, "class": 7, "visibility": 8}
 MOT_WIDTH = 10  # further columns are an embedding
@@ -18,21 +22,28 @@ NAME_THEM = "Name the columns, in a header or with --columns"
 
 _KITTI_COLUMNS = ["frame", "id", "class", *[""] * 3, "x1", "y1", "x2", "y2", *[""] * 7, "score"]
 _SPELLINGS = {
-    "frame": " ".join(FRAME_NAMES),
+    "frame": " ".join([*FRAME_NAMES, *VAGUE_FRAME_NAMES]),
     "id": "trackid trackerid objectid objid personid identity track id",
-    "score": "score conf confidence detectionscore detscore detconf detectionconfidence "
-    "confidencescore confscore scores probability prob flag",
-    "class": "class classid cls clsid category categoryid label classlabel classname name",
+    "score": "score conf confidence detectionscore detscore detconf detconfidence scores "
+    "detectionconfidence confidencescore confscore probability prob flag",
+    "class": "class classid classidx classindex cls clsid category categoryid categoryname label "
+    "labelid labelname labels classes classlabel classname predclass objectclass objclass "
+    "objecttype",
     "visibility": "visibility vis",
 }
+_VAGUE_CLASSES, _FEW_CLASSES = ("type", "name"), 4
+_EMBEDDING = re.compile(r"(emb|embed|embedding|feat|feature|reid|e|f)\d+")
 # Each way to name a box. The first that a header has whole is taken.
-_LEFT, _TOP = "left x1 xmin minx xtl topleftx x", "top y1 ymin miny ytl toplefty y"
+_LEFT, _TOP = "left x1 xmin minx xtl topleftx", "top y1 ymin miny ytl toplefty"
+_CORNER, _SIZE = ("right x2 xmax maxx xbr", "bottom y2 ymax maxy ybr"), ("w width", "h height")
 _CENTRE = "c{0} {0}c {0}center {0}centre center{0} centre{0} {0}mid"
 _BOXES: list[tuple[BoxFormat, tuple[str, ...]]] = [
     ("xyxy", ("x0", "y0", "x1", "y1")),
-    ("xyxy", (_LEFT, _TOP, "right x2 xmax maxx xbr", "bottom y2 ymax maxy ybr")),
-    ("cxcywh", (_CENTRE.format("x"), _CENTRE.format("y"), "w width", "h height")),
-    ("ltwh", (f"x0 {_LEFT}", f"y0 {_TOP}", "w width", "h height")),
+    ("xyxy", (_LEFT, _TOP, *_CORNER)),
+    ("ltwh", (f"x0 {_LEFT}", f"y0 {_TOP}", *_SIZE)),
+    ("cxcywh", (_CENTRE.format("x"), _CENTRE.format("y"), *_SIZE)),
+    ("xyxy", (f"{_LEFT} x", f"{_TOP} y", *_CORNER)),
+    ("ltwh", (f"{_LEFT} x", f"{_TOP} y", *_SIZE)),
 ]
 _PREFIXES, _SUFFIXES = ("bb", "bbox", "box", "", "norm"), ("", "px", "pixels", "n", "norm", "rel")
 _SIDES = {
@@ -59,14 +70,16 @@ def optional_numbers(table: Table, name: str) -> np.ndarray | None:
     return None if column is None else table.numbers([column], [name])[:, 0]
 
 
-def frame_numbers(table: Table) -> np.ndarray:
-    values = table.numbers([required(table, "frame")], ["frame"])[:, 0]
-    return whole_numbers(values, "frame", table.place)
+def _side(table: Table, side: str) -> int | None:
+    """Of several columns that fit, one that varies: a constant `width` is the image's."""
+    found = table.find_all(list(map("".join, product(_PREFIXES, side.split(), _SUFFIXES))))
+    if len(found) > 1 and len(table.cells):
+        found = sorted(found, key=lambda c: (np.ptp(table.floats(c)) == 0) * table.floats(c)[0])
+    return next(iter(found), None)
 
 
 def _named_box(table: Table, sides: tuple[str, ...]) -> list[int]:
-    spellings = (product(_PREFIXES, side.split(), _SUFFIXES) for side in sides)
-    found = (table.find(list(map("".join, names))) for names in spellings)
+    found = (_side(table, side) for side in sides)
     return [column for column in found if column is not None]
 
 
@@ -103,32 +116,50 @@ def _unnamed_boxes(table: Table) -> np.ndarray:
     return found
 
 
-def categories(table: Table) -> np.ndarray | None:
-    if (column := find(table, "class")) is None:
+def _recurs(category: np.ndarray, frame: np.ndarray) -> bool:
+    """Whether most rows' class is also in a neighbouring frame, as no file name or area is."""
+    kinds, kind = np.unique(category, return_inverse=True)
+    if len(kinds) <= _FEW_CLASSES:
+        return True
+    key = np.unique(frame, return_inverse=True)[1] * len(kinds) + kind
+    return bool((np.isin(key + len(kinds), key) | np.isin(key - len(kinds), key)).mean() > 0.5)
+
+
+def _classes_in(table: Table, column: int) -> np.ndarray | None:
+    if table.cells[column].isna().all():
         return None
     if not is_numeric_dtype(table.cells[column]):
         codes, names = table.text(column, "class")
-        if not names.str.fullmatch(r"[-+.,\d]*").all() and table.names is not None:
-            return names.str.casefold().to_numpy(str)[codes]
-        if not names.str.fullmatch(r"[-+.,\d]+").any():
-            return names.str.casefold().to_numpy(str)[codes]
-    if table.cells[column].isna().all():
-        return None
+        is_number = [bool(NUMBER.fullmatch(name)) for name in names if name]
+        if not (all if table.names else any)(is_number):
+            return np.array([name.casefold() for name in names])[codes]
     values = table.numbers([column], ["class"])[:, 0]
     # In MOT15 this column holds a world coordinate, and in most files -1.
-    is_class = table.names is not None or (
-        values.min() >= -1 and values.max() >= 0 and not (values % 1).any()
-    )
+    is_class = table.names or (values.min() >= -1 and values.max() >= 0 and not (values % 1).any())
     return values if is_class else None
 
 
-def trailing_embedding(table: Table) -> np.ndarray | None:
-    """The columns after MOTChallenge's ten, or after the score if the three others are left out."""
-    if table.names is not None or table.width <= MOT_WIDTH:
+def categories(table: Table, frame: np.ndarray) -> np.ndarray | None:
+    """A column that its name does not call a class is one only if it behaves as one."""
+    column = find(table, "class")
+    is_sure = column is not None and table.names is not None
+    column = table.find(_VAGUE_CLASSES) if column is None else column
+    found = None if column is None else _classes_in(table, column)
+    return found if found is None or is_sure or _recurs(found, frame) else None
+
+
+def embedding(table: Table) -> np.ndarray | None:
+    """Columns such as emb0, emb1, ... Without a header, those after MOTChallenge's ten, or after
+    the score if the three others are left out."""
+    if table.names is not None:
+        columns = [n for n, name in enumerate(table.names) if _EMBEDDING.fullmatch(name)]
+        names = [table.names[column] for column in columns]
+        return table.numbers(columns, names) if len(columns) > 3 else None
+    if table.width <= MOT_WIDTH:
         return None
-    columns = range(MOT_COLUMNS["class"], table.width)
+    columns = list(range(MOT_COLUMNS["class"], table.width))
     values = table.numbers(columns, [f"column {column + 1}" for column in columns])
-    spare = MOT_WIDTH - columns.start
+    spare = MOT_WIDTH - columns[0]
     return values if (values[:, :spare] % 1).any() else values[:, spare:]
 
 
@@ -145,15 +176,21 @@ def named_if_kitti(table: Table) -> Table:
 
 
 def without_index(table: Table) -> Table:
-    """A table without a header, less a first column that only counts its rows."""
-    if table.names is not None or table.width < 7 or len(table.cells) < 2:
+    """A table without a header, less a first column that only numbers its rows, in any order."""
+    if table.names is not None or table.width < 7 or len(table.cells) == 0:
         return table
-    first, second, third = map(table.floats, range(3))
-    # One box in each frame counts as an index does. Then the id does not vary, or counts too.
-    if first[0] > 1 or (np.diff(first) != 1).any() or (third % 1 != 0).any():
+    index, frame, identity, width, height = (table.floats(n) for n in (0, 1, 2, 5, 6))
+    if not (frame >= 0).all() or (np.median(height) <= 2 < np.median(width)):  # that is a score
         return table
-    if not (third == -1).all():
-        if 1 < len(np.unique(second)) < len(second) and second.min() >= 0:
+    if (index % 1 != 0).any() or (identity % 1 > 0).any():
+        return table
+    is_restarted = (index == pd.Series(frame).groupby(frame).cumcount()).all()  # in each frame
+    if first_repeat([index]) and not is_restarted:
+        return table
+    codes, ids = pd.factorize(table.cells[2])
+    if not (identity == -1).all():
+        if first_repeat([frame, codes]):
+            return table
+        if 2 * len(ids) > len(codes):
             raise InputError(f"{table.path}: column 1 may be the frame or an index. {NAME_THEM}")
-        return table
     return table.without_first_column()

@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from graphtraj.runtime.errors import InputError
+from graphtraj.tracking.boxes import iou
 from graphtraj.tracking.io import read_detections, read_labels
-from graphtraj.tracking.records import Video
+from graphtraj.tracking.records import Detections, Labels, Video
 from graphtraj.tracking.validation import DEFAULT_FPS, BoxFormat, check_fps
+
+_ENOUGH_BOXES = 50
 
 
 @dataclass(frozen=True)
@@ -67,13 +70,28 @@ class SequenceFolder:
         if self.detections.is_file():
             detections = read_detections(self.detections, box_format, fps=fps)
             fps = detections.fps
-        labels = read_labels(self.labels) if self.labels.is_file() else None
+        labels = read_labels(self.labels, detections) if self.labels.is_file() else None
+        if detections is not None and labels is not None:
+            self._check_alike(detections, labels)
         frames = np.concatenate([rows.frame for rows in (detections, labels) if rows is not None])
         first, last = (int(frames.min()), int(frames.max())) if len(frames) else (1, 1)
         length = int(self._number("seqLength") or 0)
         if first >= 1 and last <= length:
             first, last = 1, length
         return Video(self.name, fps or DEFAULT_FPS, first, last, detections, labels)
+
+    def _check_alike(self, detections: Detections, labels: Labels) -> None:
+        """Files in other units, or with other frame numbers, would only score 0."""
+        if min(len(detections), len(labels)) < _ENOUGH_BOXES:
+            return
+        frames = np.intersect1d(detections.frame, labels.frame)
+        for frame in frames[:: len(frames) // _ENOUGH_BOXES + 1]:
+            if iou(*(rows.boxes[rows.frame == frame] for rows in (detections, labels))).max() > 0.3:
+                return
+        raise InputError(
+            f"{self.path}: its detections and its labels do not overlap. They must have the same "
+            "frame numbers, units and box format"
+        )
 
 
 def _sequences_in(path: Path) -> list[SequenceFolder]:

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -47,8 +49,16 @@ def frame_numbers(names: list[str], where: Path) -> list[int]:
 def label_files(folder: Path) -> list[Path]:
     """A folder's text files for single frames, also if they lie in its `labels`."""
     folder = folder / "labels" if (folder / "labels").is_dir() else folder
-    files = (file for file in sorted(folder.iterdir()) if file.suffix.lower() == ".txt")
+    files = (file for file in sorted(folder.iterdir(), key=str) if file.suffix.lower() == ".txt")
     return [file for file in files if file.name[0] != "." and re.search(r"\d", file.stem)]
+
+
+def _floats(cells: list[str]) -> np.ndarray:
+    """NaN stands for a cell that is no number."""
+    try:
+        return np.array(cells, float)
+    except ValueError:
+        return pd.to_numeric(cells, errors="coerce")
 
 
 def read_label_folder(folder: Path) -> Detections:
@@ -92,11 +102,12 @@ def read_label_folder(folder: Path) -> Detections:
             )
         ),
     )
-    cells = pd.DataFrame(rows)
-    values = cells.iloc[:, 1:].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    cells = list(chain.from_iterable(rows))
+    names, cells[::width] = cells[::width], ["0"] * len(rows)
+    values = _floats(cells).reshape(-1, width)[:, 1:]
     refuse_first(~np.isfinite(values), place, lambda _: "a value is not a finite number")
-    frames, category = [origin[2] for origin in origins], pd.to_numeric(cells[0], errors="coerce")
-    category = cells[0].str.casefold().to_numpy(str) if category.isna().any() else category
+    frames, category = [origin[2] for origin in origins], _floats(names)
+    category = np.char.lower(names) if np.isnan(category).any() else category
     if width in KITTI_WIDTHS:
         boxes = values[:, 3:7] * (category != KITTI_IGNORED)[:, None]
         score = values[:, 14] if width == KITTI_WIDTHS[1] else None
@@ -143,8 +154,9 @@ def _coco_frames(path: Path, ids: list[Any], images: list[dict[str, Any]]) -> li
     return [frame_of[one] for one in ids]
 
 
-def _are_numbers(values: Any) -> bool:
-    return isinstance(values, list) and all(isinstance(value, (int, float)) for value in values)
+def _holds_only(values: Iterable[Any], *kinds: type) -> bool:
+    """By default, numbers."""
+    return set(map(type, values)) <= set(kinds or (int, float))
 
 
 def read_coco(path: Path, box_format: BoxFormat | None = None) -> Detections:
@@ -155,26 +167,33 @@ def read_coco(path: Path, box_format: BoxFormat | None = None) -> Detections:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
     entries = content.get("annotations") if isinstance(content, dict) else content
-    if not isinstance(entries, list):
+    if not (isinstance(entries, list) and _holds_only(entries, dict)):
         raise InputError(f"{path} is not COCO's JSON: it has no list of boxes")
 
     def place(row: int) -> str:
         return f"{path}, entry {row + 1}"
 
     def column(name: str, is_needed: bool = False) -> Any:
-        values = [entry.get(name) if isinstance(entry, dict) else None for entry in entries]
-        is_missing = np.array([value is None for value in values], bool)
-        if is_missing.all() and not is_needed:
+        values = [entry.get(name) for entry in entries]
+        if (missing := values.count(None)) == len(values) and not is_needed:
             return None
-        refuse_first(is_missing, place, lambda _: f"{name} is missing")
+        if missing:
+            raise InputError(f"{place(values.index(None))}: {name} is missing")
         return values
 
     boxes, ids = column("bbox", is_needed=True), column("image_id", is_needed=True)
     scores = column("score")
-    is_bad = np.array([not (_are_numbers(box) and len(box) == 4) for box in boxes], bool)
-    refuse_first(is_bad, place, lambda _: "bbox must be four numbers: left, top, width and height")
-    is_bad = np.array([not _are_numbers([score]) for score in scores or []], bool)
-    refuse_first(is_bad, place, lambda _: "score must be a number")
+    if not (
+        _holds_only(boxes, list)
+        and _holds_only(chain.from_iterable(boxes))
+        and {*map(len, boxes)} <= {4}
+    ):
+        is_bad = [not (type(box) is list and len(box) == 4 and _holds_only(box)) for box in boxes]
+        problem = "bbox must be four numbers: left, top, width and height"
+        refuse_first(np.array(is_bad), place, lambda _: problem)
+    if not _holds_only(scores or []):
+        is_bad = [not _holds_only([score]) for score in scores]
+        refuse_first(np.array(is_bad), place, lambda _: "score must be a number")
     try:
         frame = _coco_frames(path, ids, content.get("images", []) if entries is not content else [])
     except (TypeError, KeyError) as error:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtraj.runtime.arrays import as_array
+from graphtraj.runtime.arrays import as_array, as_number, check_kind
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.tables import read_table, text_cells, write_rows
 from graphtraj.tracking.boxes import are_shares
@@ -82,13 +82,13 @@ def on_ground(tracks: Tracks, homography: Any = None, scale: float | None = None
         homography: From pixels to metres, [3, 3], for the middle of each box's bottom.
         scale: Or metres a pixel, for a view from above and the centre of each box.
     """
+    check_kind(tracks, Tracks, "read_tracks or Tracker.track")
     if (homography is None) == (scale is None):
         raise InputError("give either a homography or a scale")
     if are_shares(tracks.boxes):
         raise InputError("these boxes are shares of the image, not pixels. Track with --image-size")
     if scale is not None:
-        if not 0 < scale < np.inf:
-            raise InputError(f"the scale must be above 0 metres a pixel, not {scale}")
+        scale = as_number(scale, "the scale", 1e-9, 1e6, "metres a pixel")
         return Positions(
             tracks.frame, tracks.id, scale * (tracks.boxes[:, :2] + tracks.boxes[:, 2:] / 2)
         )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from graphtraj.runtime.arrays import MOST_ROWS, refuse_repeat
+from graphtraj.runtime.arrays import MOST_ROWS, as_path, check_kind, refuse_repeat
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.tables import Columns, DecimalMark, Table, read_table, text_cells, write_rows
 from graphtraj.runtime.tables.integrity import check_size
@@ -16,7 +16,7 @@ from graphtraj.tracking import columns as named
 from graphtraj.tracking.boxes import in_pixels
 from graphtraj.tracking.formats import read_coco, read_label_folder
 from graphtraj.tracking.records import Detections, Labels, Tracks
-from graphtraj.tracking.timestamps import read_frames
+from graphtraj.tracking.timestamps import Frames, read_frames, refuse_coarse_times
 from graphtraj.tracking.validation import (
     BoxFormat,
     as_boxes,
@@ -24,6 +24,7 @@ from graphtraj.tracking.validation import (
     as_embedding,
     as_image_size,
     check_fps,
+    look_like_corners,
     refuse_copies,
     whole_numbers,
 )
@@ -63,13 +64,19 @@ def _read(path: Path, columns: Columns = None, decimal: DecimalMark = None) -> T
 
 def _table_detections(table: Table, box_format: BoxFormat | None, fps: float | None) -> Detections:
     boxes, box_format = named.boxes(table, box_format)
-    embedding, (frame, fps) = named.trailing_embedding(table), read_frames(table, fps)
-    score, category = named.optional_numbers(table, "score"), named.categories(table)
-    detections = as_detections(boxes, frame, score, embedding, category, box_format, table.place)
-    column = named.find(table, "id")
-    ids = [] if column is None else [pd.factorize(table.cells[column])[0]]
-    refuse_copies(detections, table.place, *ids)
-    return replace(detections, fps=fps)
+    frame, fps, start = read_frames(table, fps)
+    others = (
+        named.optional_numbers(table, "score"),
+        named.embedding(table),
+        named.categories(table, frame),
+    )
+    detections = as_detections(boxes, frame, *others, box_format, table.place)
+    detections, column = replace(detections, fps=fps, start=start), named.find(table, "id")
+    refuse_coarse_times(detections, table)
+    refuse_copies(
+        detections, table.place, *([] if column is None else [pd.factorize(table.cells[column])[0]])
+    )
+    return detections
 
 
 def read_detections(
@@ -95,7 +102,7 @@ def read_detections(
         columns: Names for a table's columns, in place of a header.
         decimal: A table's decimal mark, `"."` or `","`. The other may then separate thousands.
     """
-    path, fps = Path(path), None if fps is None else check_fps(fps)
+    path, fps = as_path(path), None if fps is None else check_fps(fps)
     is_table = not path.is_dir() and path.suffix.lower() != ".json"
     if is_table:
         detections = _table_detections(_read(path, columns, decimal), box_format, fps)
@@ -108,7 +115,7 @@ def read_detections(
         boxes = in_pixels(detections.boxes, as_image_size(image_size))
         detections = replace(detections, boxes=boxes)
     if embeddings is not None:
-        array = read_array(Path(embeddings))
+        array = read_array(as_path(embeddings, "embeddings"))
         if len(array) != len(detections):
             rows = f"{len(array)} rows, but {path} has {len(detections)}"
             raise InputError(f"{embeddings} has {rows}")
@@ -118,10 +125,15 @@ def read_detections(
 
 
 def _identified_boxes(
-    table: Table, may_be_unknown: bool
+    table: Table, frames: Frames, may_be_unknown: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     boxes, box_format = named.boxes(table, None)
-    boxes, frame = as_boxes(boxes, box_format or "ltwh", table.place), named.frame_numbers(table)
+    if table.names is None and look_like_corners(boxes):
+        raise InputError(
+            f"{table.path}: the boxes look like corners. Add a header that calls them x1, y1, x2, "
+            "y2; or left, top, width, height if they really are"
+        )
+    boxes, frame = as_boxes(boxes, box_format or "ltwh", table.place), frames.numbers
     column = named.required(table, "id")
     if is_numeric_dtype(table.cells[column]):
         identity = whole_numbers(table.numbers([column], ["id"])[:, 0], "id", table.place)
@@ -136,14 +148,18 @@ def _identified_boxes(
     return frame, boxes, identity
 
 
-def read_labels(path: str | Path) -> Labels:
+def read_labels(path: str | Path, like: Detections | None = None) -> Labels:
     """Read ground truth: frame, id, left, top, width, height, then optionally a flag that is 0 for
-    boxes that are not scored, a class and the visible share."""
-    table = _read(Path(path))
-    frame, boxes, identity = _identified_boxes(table, may_be_unknown=True)
+    boxes that are not scored, a class and the visible share. Timestamps are numbered `like` those
+    of the video's detections."""
+    table = _read(as_path(path))
+    frames = read_frames(table) if like is None else read_frames(table, like.fps, like.start)
+    if like and len(table.cells) and (frames.start is None) != (like.start is None):
+        raise InputError(f"{path} and its detections must both have frames, or both timestamps")
+    frame, boxes, identity = _identified_boxes(table, frames, may_be_unknown=True)
     if identity.dtype.kind == "U":
         identity = np.unique(identity, return_inverse=True)[1] + 1
-    flag, category = named.optional_numbers(table, "score"), named.categories(table)
+    flag, category = named.optional_numbers(table, "score"), named.categories(table, frame)
     # MOT15's ten columns end in world coordinates.
     visibility = (
         named.optional_numbers(table, "visibility") if table.names or table.width == 9 else None
@@ -163,11 +179,16 @@ def read_labels(path: str | Path) -> Labels:
     return labels[order[boxes[order].any(axis=1)]]
 
 
-def read_tracks(path: str | Path) -> Tracks:
+def read_tracks(
+    path: str | Path, *, columns: Columns = None, decimal: DecimalMark = None
+) -> Tracks:
     """Read a tracker's result: frame, id, left, top, width, height. `row` is what `write_tracks`
-    wrote or, for another tracker's file, each box's own row. Ids may be text."""
-    table = _read(Path(path))
-    frame, boxes, identity = _identified_boxes(table, may_be_unknown=False)
+    wrote or, for another tracker's file, each box's own row. Ids may be text. `columns` and
+    `decimal` are as for `read_detections`."""
+    table = _read(as_path(path), columns, decimal)
+    frame, boxes, identity = _identified_boxes(
+        table, read_frames(table, is_result=True), may_be_unknown=False
+    )
     row = np.arange(len(frame))
     if table.names is None and table.width == named.MOT_WIDTH:
         given, stored = table.floats(named.MOT_COLUMNS["score"]), table.floats(named.MOT_WIDTH - 1)
@@ -186,6 +207,7 @@ def _class_cells(category: np.ndarray | None) -> np.ndarray | int:
 def write_tracks(path: str | Path, tracks: Tracks) -> None:
     """Write MOTChallenge's format: frame, id, left, top, width, height, 1 or 0 for a filled box,
     class or -1, -1, and the input row from 0 or -1."""
+    check_kind(tracks, Tracks, "Tracker.track")
     given, category = 1 - tracks.filled, _class_cells(tracks.category)
     columns = tracks.frame, text_cells(tracks.id), *tracks.boxes.T, given, category, tracks.row
     write_rows(path, _RESULT_LINE, columns)

@@ -51,6 +51,8 @@ class Detections(Rows):
     """Classes, [N], as numbers or names."""
     fps: float | None = None
     """Frame numbers a second, if the file or its reader gave them."""
+    start: float | None = None
+    """The time of frame 0 in seconds, if the file had timestamps in place of frames."""
 
     def ranks(self) -> np.ndarray:
         """Each box's rank by score, between 0 and 1. Tied boxes share the middle of their ranks."""

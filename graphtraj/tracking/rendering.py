@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
+from graphtraj.runtime.arrays import check_kind
 from graphtraj.runtime.errors import InputError
 from graphtraj.tracking.boxes import as_corners, feet, in_pixels
 from graphtraj.tracking.frames import first_frame, read_frames, video_fps, write_video
@@ -98,6 +99,6 @@ def render_tracks(
     """Write a video of `rendered_frames`. `fps` is by default that of `video`, or else 30."""
     if fps is None:
         fps = (video is not None and video_fps(Path(video))) or DEFAULT_FPS
-    write_video(
-        path, (picture for _, picture in rendered_frames(tracks, check_fps(fps), video, first)), fps
-    )
+    check_kind(tracks, Tracks, "read_tracks or Tracker.track")
+    fps = check_fps(fps)
+    write_video(path, (picture for _, picture in rendered_frames(tracks, fps, video, first)), fps)

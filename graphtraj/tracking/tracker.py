@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from graphtraj.runtime.arrays import as_number
+from graphtraj.runtime.arrays import as_number, check_kind
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.model_files import load_model, restore
 from graphtraj.runtime.pipelines import Pipeline
@@ -38,7 +38,7 @@ def _network(stored: dict[str, Any]) -> HierarchyNet | LinkNetwork:
 
 
 def _options(fps: float, rounding: str, max_gap: float, smooth: bool) -> Options:
-    if rounding not in _ROUNDINGS:
+    if str(rounding) not in _ROUNDINGS:
         raise InputError(f"rounding must be 'exact' or 'greedy', not {rounding!r}")
     fps, max_gap = check_fps(fps), as_number(max_gap, "max_gap", 0, _LONGEST_GAP, "seconds")
     return Options(fps, _ROUNDINGS[rounding], int(max_gap * fps), smooth)
@@ -126,6 +126,7 @@ class Tracker(Pipeline):
                 most that lets a link of any length fit into some window. The paper uses 1.
             progress: The label of a progress bar, to show one.
         """
+        check_kind(detections, Detections, "read_detections")
         rows = detections.usable_rows()
         frame = detections.frame[rows]
         fps = check_fps((detections.fps or DEFAULT_FPS) if fps is None else fps)

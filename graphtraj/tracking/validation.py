@@ -57,7 +57,9 @@ def as_image_size(size: Any) -> tuple[float, float]:
 
 def refuse_copies(detections: Detections, place: Place, *other_keys: np.ndarray) -> None:
     """Refuse a row that a file has twice: it was appended to, or joined from overlapping parts."""
-    is_blank = ~(detections.boxes[:, 2:] > 0).all(axis=1)  # padding, which is left out anyway
+    is_blank = (detections.boxes[:, 2] <= 0) | (
+        detections.boxes[:, 3] <= 0
+    )  # padding, which is left out anyway
     keys = [detections.frame, *detections.boxes.T, detections.score, detections.category]
     keys = [*keys, np.arange(len(detections)) * is_blank, *other_keys]
     refuse_repeat(
@@ -67,7 +69,7 @@ def refuse_copies(detections: Detections, place: Place, *other_keys: np.ndarray)
     )
 
 
-def _look_like_corners(boxes: np.ndarray) -> bool:
+def look_like_corners(boxes: np.ndarray) -> bool:
     """Whether every size exceeds its coordinate, and grows with it as a far corner would."""
     if len(boxes) < 3 or not (boxes[:, 2:] >= boxes[:, :2]).all():
         return False
@@ -86,7 +88,7 @@ def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> n
         place,
         lambda row: f"the box {boxes[row].tolist()} is not within ±1e12",
     )
-    if box_format is None and _look_like_corners(boxes):
+    if box_format is None and look_like_corners(boxes):
         raise InputError(
             f"{place(0)} onward: the boxes look like corners (x1, y1, x2, y2), not left, top, "
             "width and height. Set --box-format to xyxy, or to ltwh if these really are sizes"
@@ -99,7 +101,7 @@ def as_boxes(boxes: np.ndarray, box_format: BoxFormat | None, place: Place) -> n
     elif box_format == "cxcywh":
         start = start - size / 2
     refuse_first(size < 0, place, lambda row: f"the box {boxes[row].tolist()} {problem}")
-    return np.concatenate([start, size], axis=1)
+    return np.ascontiguousarray(np.concatenate([start, size], axis=1))
 
 
 def as_embedding(embedding: Any, count: int, place: Place) -> np.ndarray | None:
@@ -122,10 +124,11 @@ def as_detections(
     boxes = as_boxes(as_array(boxes, "boxes", np.float64, ("N", 4)), box_format, place)
     count = len(boxes)
     frame = whole_numbers(as_array(frame, "frame", np.float64, (count,)), "frame", place)
-    numbers, first_rows, sizes = np.unique(frame, return_index=True, return_counts=True)
+    numbers, sizes = np.unique(frame, return_counts=True)
     if count and sizes[fullest := sizes.argmax()] > MOST_BOXES_PER_FRAME:
+        row = int((frame == numbers[fullest]).argmax())
         raise InputError(
-            f"{place(first_rows[fullest])}: frame {numbers[fullest]} has {sizes[fullest]} boxes, "
+            f"{place(row)}: frame {frame[row]} has {sizes[fullest]} boxes, "
             f"and the limit is {MOST_BOXES_PER_FRAME}"
         )
     if score is not None:

@@ -206,7 +206,11 @@ def test_times_without_a_unit_are_settled_by_an_option(write):
     path = write(table.assign(frame=40 * table.frame).to_csv(index=False, header=False))
     with pytest.raises(InputError, match=r"40 apart, in frames, seconds or milli.*--columns"):
         read_detections(path)
-    assert read_detections(path, fps=25).frame.tolist() == table.frame.tolist()
+    with pytest.raises(InputError, match="40 apart"):
+        read_detections(path, fps=25)
+    assert read_detections(path, fps=30).frame[0] == 40 * 780
+    found = read_detections(path, fps=25, columns="time,id,x,y,w,h")
+    assert found.frame.tolist() == table.frame.tolist()
     assert read_detections(path, columns="time_ms,id,x,y,w,h").fps == 25
     assert read_detections(path, columns="frame,id,x,y,w,h").frame[0] == 40 * 780
 

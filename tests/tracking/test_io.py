@@ -76,7 +76,7 @@ def test_files_as_people_save_them(saved, text):
         ),
         ("1,10,20,30,40\n", "only 5 columns"),
         ("1,10,20,30,40,0.9\n", "column 6 looks like a score"),
-        ("4," + CLEAN.replace("\n7", "\n9,7"), "column 3 looks like an unset id"),
+        ("4," + CLEAN.replace("\n7", "\n4,7"), "column 3 looks like an unset id"),
         ("a,b,c,d,e,f,g\n" + CLEAN, "the header names no box"),
         (HEADER.replace("frame", "when") + CLEAN, "no column called frame"),
         (HEADER.replace(",id", ",frame") + CLEAN, "more than one column called frame"),

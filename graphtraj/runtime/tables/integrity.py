@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from graphtraj.runtime.arrays import MOST_ROWS
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.tables.layout import split
@@ -10,6 +12,7 @@ from graphtraj.runtime.tables.layout import split
 LARGEST_FILE = 8 * 10**9  # bytes
 
 _CHUNK = 1 << 20  # bytes
+_TAIL = 1 << 17  # bytes
 _ROWS_COMPARED = 20
 
 
@@ -28,21 +31,23 @@ def count_lines(path: Path) -> int:
         while chunk := file.read(_CHUNK):
             if (zero := chunk.find(b"\0")) >= 0 and (line := count + chunk.count(b"\n", 0, zero)):
                 raise InputError(f"{path}, line {line + 1}: the file is damaged (a zero byte)")
-            count += chunk.count(b"\n")
+            count += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
             if count > MOST_ROWS:
                 raise InputError(
                     f"{path} has over {MOST_ROWS:,} lines, the limit. Split it by time"
                 )
-    return count
+    return int(count)
 
 
 def check_end(path: Path, separator: str, lines: int) -> None:
     """A last line without a line break must be as whole as the rows before it."""
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _CHUNK, 0))
+        file.seek(max(path.stat().st_size - _TAIL, 0))
         *before, last = file.read().decode(errors="replace").rsplit("\n", _ROWS_COMPARED + 1)
+    if not re.search(r"\d", last):
+        return
     rows = [split(line.strip("\r"), separator) for line in before[1:] if re.search(r"\d", line)]
-    if not rows or not re.search(r"\d", last):
+    if not rows:
         return
     own = split(last, separator)
     decimals = [len(re.sub(r"^[^.,]*", "", row[-1])) for row in (*rows, own)]

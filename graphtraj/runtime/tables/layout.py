@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -19,9 +19,11 @@ NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|[-+]?inf", re.I
 GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"  # thousands, with the mark filled in
 
 _LINES_INSPECTED = 100
+_ENOUGH_ROWS = 12  # in a row, after which no header is expected
 _LONGEST_LINE = 1_000_000  # characters
 _VALUE = re.compile(rf"{NUMBER.pattern}|\d[\d.,]*\d|[-\d/.T ]*\d:\d\d\S*", re.IGNORECASE)
 _COMMENT = re.compile(r"%|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
+_HEADER_WORD = re.compile(r"frame|time|id$|^[xy]\d?$|left|top|width|height")
 _PLACEHOLDER = re.compile(r"(v|col|column|field|var|unnamed)?\d*")
 
 
@@ -31,6 +33,8 @@ class Layout(NamedTuple):
     separator: str
     skipped: int
     """Lines above the first row."""
+    offset: int
+    """Their bytes."""
     width: int
     usual_width: int
     """Beyond this, a row may have only empty cells."""
@@ -43,6 +47,8 @@ class Layout(NamedTuple):
 
 
 def plain_names(names: str | Sequence[str]) -> list[str]:
+    if not isinstance(names, Iterable):
+        raise InputError(f"columns must be a list of names, not {names!r}")
     names = names.split(",") if isinstance(names, str) else names
     return [re.sub(r"[\W_]", "", str(name).lower()) for name in names]
 
@@ -58,19 +64,14 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def _separator(line: str) -> str:
-    outside_quotes = re.sub(r'"[^"]*"', "0", line.strip())
-    for separator in ";\t|":
-        if separator in outside_quotes:
-            return separator
-    # Between spaces, a comma is a decimal mark.
-    words = outside_quotes.split()
-    with_commas = [word for word in words if "," in word]
-    is_spaced = len(words) > 1 and all(NUMBER.fullmatch(w) and w[-1] != "," for w in with_commas)
-    return "," if with_commas and not is_spaced else SPACES
+    """The one that cuts a row into the most values, or else a header into the most names."""
+    found = [separator for separator in ";\t|," if separator in line] + [SPACES]
+    values = {separator: _count_values(split(line, separator)) for separator in found}
+    return max(found, key=values.__getitem__) if max(values.values()) > 1 else found[0]
 
 
 def _count_values(fields: list[str]) -> int:
-    return sum(bool(_VALUE.fullmatch(field)) for field in fields)
+    return sum(map(bool, map(_VALUE.fullmatch, fields)))
 
 
 def _is_data(fields: list[str]) -> bool:
@@ -98,82 +99,99 @@ def _header(above: list[list[str]], row: list[str] | None, separator: str) -> li
 
 def _header_words(fields: list[str]) -> int:
     """How many of `fields` are like the names of columns, as a title's words or units are not."""
-    words = re.compile(r"frame|time|id$|^[xy]\d?$|left|top|width|height")
-    return len({name for name in plain_names(fields) if words.search(name)})
+    return len(set(filter(_HEADER_WORD.search, plain_names(fields))))
 
 
 def _first_lines(path: Path) -> list[str]:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = islice(iter(partial(file.readline, _LONGEST_LINE), ""), _LINES_INSPECTED)
-        found = [line.rstrip("\n") for line in lines]
-    if any("\0" in line for line in found[:1]):
+    """As they are in the file, so that their bytes can be counted."""
+    with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+        lines = list(islice(iter(partial(file.readline, _LONGEST_LINE), ""), _LINES_INSPECTED))
+    if any("\0" in line for line in lines[:1]):
         raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8")
-    for number, line in enumerate(found, 1):
+    for number, line in enumerate(lines, 1):
         if len(line) == _LONGEST_LINE:
             raise InputError(f"{path}, line {number}: over {_LONGEST_LINE:,} characters long")
-    return found
+    return lines
 
 
-def _first_row(fields: list[list[str]], is_comment: list[bool]) -> int:
-    """The first line of data. A title may hold a few numbers, among more words."""
-    data = [n for n, row in enumerate(fields) if _is_data(row) and not is_comment[n]]
-    headers = (n for n, row in enumerate(fields) if not _is_data(row) and _header_words(row) > 2)
+def _head(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The fields of the lines down to the first few rows of data, and which lines those are."""
+    fields: list[list[str]] = []
+    data: list[int] = []
+    for number, line in enumerate(lines):
+        fields.append(split(line.lstrip("#%"), separator))
+        if _is_data(fields[-1]) and not _COMMENT.match(line):
+            data.append(number)
+            if data[-_ENOUGH_ROWS:][0] == number - _ENOUGH_ROWS + 1 and len(data) >= _ENOUGH_ROWS:
+                break
+    return fields, data
+
+
+def _first_row(fields: list[list[str]], data: list[int]) -> int:
+    """The first line of data. A title may hold numbers too, among words or in another width."""
+    headers = (n for n, row in enumerate(fields) if n not in data and _header_words(row) > 2)
     header = next(headers, 0)
     for n in data:
         is_wordy = 2 * _count_values(fields[n]) <= sum(map(bool, fields[n]))
-        is_title = is_wordy and (n < header or len(fields[n]) != len(fields[data[-1]]))
+        fits = len(fields[n]) == len(fields[data[-1]])
+        if n < header:
+            is_title = is_wordy or not fits or not _VALUE.fullmatch(fields[n][0])
+        else:
+            is_title = is_wordy and not fits
         if not (is_title or _numbers_the_columns(fields[n])):
             return n
     return len(fields)
 
 
 def _decimal_marks(rows: list[list[str]]) -> set[str]:
-    cells = {cell for row in rows for cell in row if NUMBER.fullmatch(cell)}
-    return {
-        mark
-        for mark in ".,"
-        if any(mark in cell and not re.fullmatch(GROUPED.format(mark), cell) for cell in cells)
-    }
+    def is_decimal(mark: str, cell: str) -> bool:
+        return bool(NUMBER.fullmatch(cell)) and not re.fullmatch(GROUPED.format(mark), cell)
+
+    return {m for m in ".," if any(m in c and is_decimal(m, c) for row in rows for c in row)}
 
 
 def find_layout(path: Path) -> Layout | None:
     """Lines above the first row of numbers are a title, except for one that names the columns.
     None for a file with nothing in it."""
-    lines = _first_lines(path)
+    written = _first_lines(path)
+    lines = [line.lstrip("\ufeff").rstrip("\r\n") for line in written]
     filled = [line for line in lines if re.search(r"\w", line)]
     if not filled and len(lines) < _LINES_INSPECTED:
         return None
-    guesses = [(split(line, separator := _separator(line)), separator) for line in filled]
-    votes = [separator for row, separator in guesses if _is_data(row)][::-1]
-    separator = max(votes, key=votes.count) if votes else _separator((filled or lines)[-1])
-    fields = [split(line.lstrip("#%"), separator) for line in lines]
-    is_comment = [bool(_COMMENT.match(line)) for line in lines]
-    first = _first_row(fields, is_comment)
-    rows = [row for row in fields[first:] if _is_data(row)]
+    guesses = {line: _separator(line) for line in (filled or lines)[:-6:-1]}
+    votes = [guess for line, guess in guesses.items() if _is_data(split(line, guess))]
+    separator = mode(votes) if votes else next(iter(guesses.values()))
+    fields, data = _head(lines, separator)
+    first = _first_row(fields, data)
+    rows = [fields[n] for n in data if n >= first]
     header = _header(fields[:first], rows[0] if rows else None, separator)
-    if not rows and (header is None or len(filled) > 1):
+    is_bare_header = header and _header_words(header) > 1 and not rows
+    if not (rows or (is_bare_header and header == split(filled[-1].lstrip("#%"), separator))):
         raise InputError(
             f"{path}: found no row of numbers in the first {len(lines)} lines. "
             "A row needs a frame or a time, and a position or a box"
         )
-    names = None if header is None else plain_names(header)
-    if header is not None and names is not None and rows:
-        # Beside a column of text, one bad cell leaves a row few numbers.
-        above = fields.index(header)
-        for n in reversed(range(above + 1, first)):
-            fits = len(fields[n]) == len(header) and not is_comment[n]
-            first = n if fits and _count_values(fields[n]) else first
+    names, above = (None, -1) if header is None else (plain_names(header), fields.index(header))
+    # Bad cells may have left the first rows too few numbers to be seen as data.
+    for n in reversed(range(above + 1, first) if rows else ()):
+        fits = len(fields[n]) == len(rows[0]) and not _COMMENT.match(lines[n])
+        begins = _count_values(fields[n] if header else fields[n][:1])
+        first = n if fits and begins and not _numbers_the_columns(fields[n]) else first
+    if names is not None and rows:
         # R quotes its row names, and a printed data frame has a blank above its index.
         has_index = lines[first].startswith('"') or lines[above].startswith(" ")
-        if has_index and all(len(row) == len(header) + 1 for row in rows):
+        if has_index and all(len(row) == len(names) + 1 for row in rows):
             names = ["", *names]
-        elif any(fields[first][len(header) :]):
+        elif any(fields[first][len(names) :]):
             raise InputError(
                 f"{path}, line {first + 1}: the row has {len(fields[first])} columns, "
-                f"but the header names only {len(header)}"
+                f"but the header names only {len(names)}"
             )
-    width = max(map(len, [names or [], *rows]))
-    usual = len(names) if names else mode(map(len, rows))
+    width, usual = (
+        max(map(len, [names or [], *rows])),
+        len(names) if names else mode(map(len, rows)),
+    )
     if names is not None and all(map(_PLACEHOLDER.fullmatch, names)):
         names = None
-    return Layout(separator, first, width, usual, names, _decimal_marks(rows), rows)
+    offset = len("".join(written[:first]).encode(errors="surrogateescape"))
+    return Layout(separator, first, offset, width, usual, names, _decimal_marks(rows), rows)

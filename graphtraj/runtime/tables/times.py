@@ -1,5 +1,6 @@
 """Columns of timestamps: numbers in some unit, dates with times, or times of day."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,9 @@ from graphtraj.runtime.arrays import refuse_first
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.tables.cells import Table
 
-FRAME_NAMES = (
-    *(
-        f"frame{end}"
-        for end in ("", "id", "number", "no", "num", "nr", "index", "idx", "count", "s")
-    ),
-    *("imageid", "imgid", "f"),
-)
+FRAME_NAMES = [f"frame{end}" for end in ("", "id", "number", "no", "num", "nr", "index", "idx")]
+# These may mean something else, so a time goes before them.
+VAGUE_FRAME_NAMES = "imageid", "imgid", "frames", "framecount", "f", "step", "timestep"
 _CLOCKS = ("time", "timestamp", "t", "ts", "datetime", "frametime", "elapsed", "date")
 _UNITS = {
     1.0: ("s", "sec", "secs", "seconds"),
@@ -23,7 +20,18 @@ _UNITS = {
     1e6: ("us", "µs", "usec", "micros", "microseconds"),
     1e9: ("ns", "nsec", "nanos", "nanoseconds"),
 }
-_UNIX_SECONDS = 1e9, 1e10  # from the year 2001 to 2286
+_TIME_NAMES = (
+    {
+        clock + unit: rate
+        for rate, units in _UNITS.items()
+        for clock in _CLOCKS
+        for unit in units
+        if clock + unit not in _CLOCKS
+    }
+    | dict.fromkeys(_CLOCKS)
+    | {unit: rate for rate, units in _UNITS.items() for unit in units if unit not in ("s", "us")}
+)
+_UNIX_SECONDS = 1.2e9, 4.2e9  # from the year 2008 to 2103
 _TIME_OF_DAY = r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d*)?)$"
 _DAY = 86_400  # seconds
 
@@ -41,18 +49,19 @@ class Times(NamedTuple):
 
 def find_time(table: Table) -> tuple[int, float | None] | None:
     """The column whose name says that it holds times, and their units in a second if it says."""
-    for per_second, units in _UNITS.items():
-        names = [f"{clock}{unit}" for clock in (*_CLOCKS, "") for unit in units]
-        if (column := table.find([name for name in names if name not in ("s", "us")])) is not None:
-            return column, per_second
-    return None if (column := table.find(_CLOCKS)) is None else (column, None)
+    column = table.find(list(_TIME_NAMES))
+    return None if column is None or not table.names else (column, _TIME_NAMES[table.names[column]])
+
+
+def is_fractional(values: np.ndarray) -> bool:
+    """Whether numbers without a name are seconds. A single fraction is a slip among frames."""
+    return int(np.count_nonzero(values != values.round())) > max(len(values) // 10, 1)
 
 
 def unix_unit(values: np.ndarray) -> float | None:
     """The units in a second with which all `values` are the time since 1970, in our age."""
-    low, high = _UNIX_SECONDS
-    fitting = (unit for unit in _UNITS if low * unit <= values.min() <= values.max() < high * unit)
-    return next(fitting, None) if len(values) else None
+    (low, high), least, most = _UNIX_SECONDS, values.min(initial=np.inf), values.max(initial=0)
+    return next((unit for unit in _UNITS if low * unit <= least <= most < high * unit), None)
 
 
 def parse_dates(texts: pd.Index) -> np.ndarray:
@@ -67,7 +76,7 @@ def parse_dates(texts: pd.Index) -> np.ndarray:
 
 def holds_dates(table: Table, column: int) -> bool:
     """Whether the column has dates or times of day, and not numbers."""
-    return bool(table.cells[column].head().astype(str).str.contains(r"\d:\d\d").any())
+    return any(re.search(r"\d:\d\d", str(cell)) for cell in table.cells[column].to_numpy()[:5])
 
 
 def read_times(table: Table, column: int, per_second: float | None = None) -> Times:
@@ -75,7 +84,8 @@ def read_times(table: Table, column: int, per_second: float | None = None) -> Ti
     if not holds_dates(table, column):
         values = table.numbers([column], ["time"])[:, 0]
         return Times(values, unix_unit(values) or per_second)
-    codes, texts = table.text(column, "time")
+    codes, names = table.text(column, "time")
+    texts = pd.Index(names, dtype=str)
     seconds = parse_dates(texts)[codes]
     refuse_first(
         np.isnan(seconds),

@@ -48,7 +48,7 @@ def test_saving_and_loading(tmp_path):
     loaded = Tracker.load(tmp_path / "model")
     assert loaded.network.settings == settings
     torch.testing.assert_close(loaded.network.state_dict(), saved.network.state_dict())
-    saved.network.settings = Settings()
+    saved.settings = Settings()
     saved.save(tmp_path / "model")
     with pytest.raises(InputError, match="settings and weights disagree"):
         Tracker.load(tmp_path / "model")

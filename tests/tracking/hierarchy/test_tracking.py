@@ -78,6 +78,25 @@ def test_embeddings_that_are_all_alike_change_nothing(tracker):
         np.testing.assert_array_equal([found.id, found.row], [expected.id, expected.row])
 
 
+def test_in_a_crowd_the_work_is_linear_and_the_graphs_do_not_grow(tracker, monkeypatch):
+    monkeypatch.setattr(offline, "BOXES_AT_ONCE", 15_000)
+    clip = simulate_crowd(330, 30, fps=5).detections
+    assert len(clip) > 200 * 30
+
+    def links_of_each_graph(frames):
+        counts, rows = [], np.tile(np.arange(len(clip)), frames // 30)
+        frame = clip.frame[rows] + 30 * (np.arange(len(rows)) // len(clip))
+        with tracker.network.register_forward_pre_hook(
+            lambda _, inputs: counts.append(inputs[0].links.shape[1])
+        ):
+            tracker.track(clip.boxes[rows], frame, clip.score[rows], fps=5)
+        return counts
+
+    short, long = links_of_each_graph(120), links_of_each_graph(600)
+    assert 4 < sum(long) / sum(short) < 7.5  # each stretch but the last also looks ahead
+    assert max(long) < 1.5 * max(short)
+
+
 def test_a_long_video_is_tracked_in_stretches_with_no_break_at_the_joins(tracker, monkeypatch):
     monkeypatch.setattr(offline, "BOXES_AT_ONCE", 200)
     boxes, frame, person = walkers(range(900), speed=2)
