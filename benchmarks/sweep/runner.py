@@ -22,7 +22,7 @@ from benchmarks.sweep.rows import BACKWARD, Case, Row
 
 Record = dict[str, Any]
 
-_SAMPLING_SECONDS, _MOST_ROUNDS = 0.15, 7  # of one case on one thread count
+_SAMPLING_SECONDS, _MOST_ROUNDS = 0.25, 7  # of one case on one thread count
 _QUICK = 0.05  # seconds, under which a single call says little
 _PEER_SECONDS, _PEER_BYTES = 2.0, 3e9  # the most that a peer may be expected to need at tenfold
 
@@ -116,14 +116,15 @@ def _check(case: Case, runs: dict[str, Run]) -> tuple[dict[str, float], dict[str
 
 
 def _times(runs: dict[str, Run], once: dict[str, float], rounds: int | None, is_same: bool) -> Any:
-    """Seconds of each contender. Slow ones keep those of their check, if that `is_same`."""
+    """Seconds of each contender. The check's call pays for fresh memory, so it counts only for a
+    row that asks for no rounds, and then if the thread count `is_same`."""
     best = min((seconds for name, seconds in once.items() if name != OURS), default=0)
     hopeful = {
         n: runs[n] for n in runs if n == OURS or once[n] < max(measure.HOPELESS * best, _QUICK)
     }
     if rounds is None:
         rounds = min(int(_SAMPLING_SECONDS / sum(map(once.__getitem__, hopeful))), _MOST_ROUNDS)
-        rounds = max(rounds, 2 if once[OURS] < _QUICK else int(once[OURS] < _SAMPLING_SECONDS))
+        rounds = max(rounds, 3 if once[OURS] < _SAMPLING_SECONDS else 1)
     if rounds == 0 and is_same:
         return once
     return {n: t.median for n, t in measure.time_interleaved(hopeful, OURS, rounds or 1).items()}

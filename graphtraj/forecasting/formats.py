@@ -89,12 +89,10 @@ def _clock(table: Table) -> tuple[Times, bool] | None:
 
 def _ids(table: Table) -> np.ndarray | None:
     """Of several columns that may hold them, the first that does not just number the rows."""
-    found = None
-    for column in table.find_all(_ID):
-        found = table.labels(column, "id")
-        if table.cells[column].duplicated().any():
-            break
-    return found
+    if not (columns := table.find_all(_ID)):
+        return None
+    repeating = (column for column in columns[:-1] if table.cells[column].duplicated().any())
+    return table.labels(next(repeating, columns[-1]), "id")
 
 
 def _table_rows(table: Table) -> Rows:

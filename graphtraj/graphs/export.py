@@ -1,13 +1,26 @@
 """Any graph as a networkx graph."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
-from torch_geometric import utils
 from torch_geometric.data import Data
 
 if TYPE_CHECKING:
     import networkx
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _by_item(data: Data, names: list[str]) -> Iterable[dict[str, Any]]:
+    """The attributes of each node or edge. PyG's own export converts each value by itself."""
+    columns = [data[name] for name in names]
+    columns = [_plain(c) if hasattr(c, "tolist") else list(map(_plain, c)) for c in columns]
+    rows = zip(*columns, strict=True) if names else repeat(())
+    return (dict(zip(names, row, strict=True)) for row in rows)
 
 
 def to_networkx(data: Data) -> "networkx.DiGraph":
@@ -15,15 +28,18 @@ def to_networkx(data: Data) -> "networkx.DiGraph":
 
     Parallel edges give a `MultiDiGraph`, so that none is lost.
     """
-    plain = Data(num_nodes=data.num_nodes)
-    for name, value in data.items():
-        plain[name] = value.detach().cpu() if isinstance(value, Tensor) else value
-    if plain.edge_index is None:
-        plain.edge_index = Tensor(2, 0).long()
+    import networkx
+
     names = [name for name in data.keys() if name not in ("edge_index", "num_nodes")]  # noqa: SIM118
-    of_edges = [name for name in names if plain.is_edge_attr(name)]
-    of_nodes = [name for name in names if name not in of_edges and plain.is_node_attr(name)]
-    of_graph = [name for name in names if name not in of_edges + of_nodes]
-    source, target = plain.edge_index
-    parallel = len((source * (plain.num_nodes or 0) + target).unique()) < plain.num_edges
-    return utils.to_networkx(plain, of_nodes, of_edges, of_graph, to_multi=parallel)
+    of_edges = [name for name in names if data.is_edge_attr(name)]
+    of_nodes = [name for name in names if name not in of_edges and data.is_node_attr(name)]
+    nodes = data.num_nodes or 0
+    source, target = Tensor(2, 0).long() if data.edge_index is None else data.edge_index
+    is_parallel = len((source * nodes + target).unique()) < len(source)
+    graph = networkx.MultiDiGraph() if is_parallel else networkx.DiGraph()
+    graph.graph |= {name: _plain(data[name]) for name in names if name not in of_edges + of_nodes}
+    graph.add_nodes_from(zip(range(nodes), _by_item(data, of_nodes), strict=False))
+    graph.add_edges_from(
+        zip(source.tolist(), target.tolist(), _by_item(data, of_edges), strict=False)
+    )
+    return graph

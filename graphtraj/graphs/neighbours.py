@@ -13,13 +13,13 @@ _PER_LOG_HEIGHT = 2.0
 
 
 @serial_loop
-def _squared_distances(columns: np.ndarray, node: int, first: int, out: np.ndarray) -> None:
-    """From `node` to the nodes from `first` on. `columns` [D, N] puts those side by side."""
-    out[:] = 0
-    for column in columns:
-        own, others = column[node], column[first : first + len(out)]
-        for other in range(len(out)):
-            out[other] += (others[other] - own) * (others[other] - own)
+def _squared_distances(own: np.ndarray, others: np.ndarray, out: np.ndarray) -> None:
+    """From the vector `own` to each row of `others`."""
+    for other in range(len(out)):
+        total = np.float32(0)
+        for column in range(len(own)):
+            total += (others[other, column] - own[column]) * (others[other, column] - own[column])
+        out[other] = total
 
 
 @serial_loop
@@ -37,12 +37,12 @@ def nearest_in_other_frames(
         frame: [N], sorted. Within a frame, nodes are sorted by x.
         geometry: The foot point's x and y, the height and its logarithm, [N, 4].
         category: [N]. Only nodes of one category are neighbours.
-        embedding: [D, N]. With D = 0, nodes are ranked by position, size and time instead.
+        embedding: [N, D]. With D = 0, nodes are ranked by position, size and time instead.
         k: How many to keep.
         limits: Frames a second; the most frames, heights a second, and heights between neighbours.
     """
     fps, max_frames, max_speed, max_distance = limits
-    nodes, by_position = len(frame), len(embedding) == 0
+    nodes, by_position = len(frame), embedding.shape[1] == 0
     starts = [0] + [i for i in range(1, nodes) if frame[i] != frame[i - 1]] + [nodes]
     xs = geometry[:, 0].copy()
     nearest, distances = np.full((nodes, k), -1), np.empty(k)
@@ -61,7 +61,9 @@ def nearest_in_other_frames(
             )
             distances[:] = np.inf
             if not by_position:
-                _squared_distances(embedding, i, oldest, unlikeness[oldest:newest])
+                _squared_distances(
+                    embedding[i], embedding[oldest:newest], unlikeness[oldest:newest]
+                )
             # Visit frames from near to far, so that the k-th distance soon rules out the rest.
             earlier, later = own - 1, own + 1
             while earlier >= 0 or later < len(starts) - 1:

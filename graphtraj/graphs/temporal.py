@@ -12,7 +12,7 @@ from torch_geometric.transforms import BaseTransform
 from graphtraj import ops
 from graphtraj.graphs.neighbours import linked_pairs, nearest_in_other_frames
 
-_EMBEDDING_BLOCK = 1 << 17  # elements of embeddings that are gathered at once
+_BLOCK = 1 << 18  # elements that are gathered at once, so that they stay in the cache
 
 
 def _foot_geometry(boxes: Tensor) -> Tensor:
@@ -40,17 +40,19 @@ def link_features(
         fps: Frames a second, as one number or for each link.
         embedding: Appearance, [N, D].
     """
-    earlier, later = links
-    geometry = _foot_geometry(boxes)
-    start, end = geometry.index_select(0, earlier), geometry.index_select(0, later)
-    features = torch.zeros(links.shape[1], 6, dtype=torch.float32, device=boxes.device)
-    features[:, 0] = (frame.index_select(0, later) - frame.index_select(0, earlier)) / fps
-    features[:, 1:3] = (end[:, :2] - start[:, :2]) / ((start[:, 2:3] + end[:, 2:3]) / 2)
-    features[:, 3:5] = end[:, 3:] - start[:, 3:]
-    if embedding is not None and links.shape[1]:
-        blocks = links.split(max(_EMBEDDING_BLOCK // embedding.shape[1], 1), dim=1)
-        moves = (embedding.index_select(0, i) - embedding.index_select(0, j) for i, j in blocks)
-        features[:, 5] = torch.cat([torch.linalg.vector_norm(move, dim=1) for move in moves])
+    geometry, parts = _foot_geometry(boxes), []
+    width = 16 if embedding is None else 16 + embedding.shape[1]
+    for earlier, later in links.split(max(_BLOCK // width, 1), dim=1):
+        start, end = geometry.index_select(0, earlier), geometry.index_select(0, later)
+        part = torch.zeros(len(start), 6, dtype=torch.float32, device=boxes.device)
+        part[:, 1:3] = (end[:, :2] - start[:, :2]) / ((start[:, 2:3] + end[:, 2:3]) / 2)
+        part[:, 3:5] = end[:, 3:] - start[:, 3:]
+        if embedding is not None:
+            move = embedding.index_select(0, earlier) - embedding.index_select(0, later)
+            part[:, 5] = torch.linalg.vector_norm(move, dim=1)
+        parts.append(part)
+    features = torch.cat(parts)
+    features[:, 0] = (frame.index_select(0, links[1]) - frame.index_select(0, links[0])) / fps
     return features
 
 
@@ -131,7 +133,7 @@ class TemporalGraph(BaseTransform):
                     frames[nodes].astype(np.float64),
                     geometry[nodes],
                     category[nodes],
-                    np.ascontiguousarray(appearance[nodes].T),
+                    appearance[nodes],
                 )
                 found.append(nodes[self._links(*columns, float(rate))])
 

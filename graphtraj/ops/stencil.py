@@ -2,11 +2,21 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import all_run_on_kernels
 from graphtraj.ops.checks import check_shapes
 from graphtraj.ops.cpu import conv as cpu_conv
+
+_FEW_CELLS = 128
+
+
+def _by_patches(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """For a few cells, copying each one's patch takes less than laying the weights out anew."""
+    size = reference.kernel_size(weight)
+    patches = pad(x, (0, 0, *[size // 2] * 4)).unfold(1, size, 1).unfold(2, size, 1)
+    return patches.movedim(3, -1).flatten(3) @ weight.flatten(0, 1) + bias
 
 
 def grid_conv(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -34,10 +44,12 @@ def grid_conv(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     expected = [("weight", (kinds, x.shape[3], outputs)), ("bias", (outputs,))]
     check_shapes(expected, terms[1:], x.device)
     if (
-        cpu_conv.pays(x, weight)
-        and x.dtype == weight.dtype == terms[2].dtype
+        x.dtype == weight.dtype == terms[2].dtype
         and not torch.is_autocast_enabled("cpu")
         and all_run_on_kernels(terms, torch.empty(1))
     ):
-        return cpu_conv.grid_conv(terms)
+        if cpu_conv.pays(x, weight):
+            return cpu_conv.grid_conv(terms)
+        if 0 < x.shape[:3].numel() < _FEW_CELLS:
+            return _by_patches(*terms)
     return reference.grid_conv(terms)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,9 +24,11 @@ _LONGEST_NAME = 200  # characters, since every row takes the room of the longest
 
 def _as_whole(name: str) -> int | None:
     """The number that `name` spells, unless it is like 007 or 1.10, which are other ids."""
+    if name.isdecimal() and name[0] != "0" and len(name) < 19:
+        return int(name)
     if not _WHOLE.fullmatch(name):
         return None
-    number: Any = int(name) if name.isdigit() else Decimal(name.replace(",", "."))
+    number = Decimal(name.replace(",", "."))
     return int(number) if abs(number) < 2**63 and number == int(number) else None
 
 

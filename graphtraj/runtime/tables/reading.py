@@ -103,7 +103,7 @@ def _read_cells(path: Path, layout: Layout, **options: Any) -> pd.DataFrame:
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=[""],
-                encoding="utf-8-sig",
+                encoding="utf-8",
                 encoding_errors="replace",
                 **options,
             )
@@ -118,7 +118,7 @@ def _read_cells(path: Path, layout: Layout, **options: Any) -> pd.DataFrame:
         raise InputError(f"{path}: {problem}") from None
     cells.index += layout.skipped + 1
     for column in [column for column, kind in cells.dtypes.items() if not is_numeric_dtype(kind)]:
-        if "\n" in "".join(map(str, cells[column].unique())):
+        if "\n" in "".join(map(str, cells[column].unique().tolist())):
             cells = _past_line_breaks(path, cells, column)
     return cells.dropna(how="all") if cells[0].isna().any() else cells
 
