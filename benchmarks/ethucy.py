@@ -63,7 +63,13 @@ def run(options: argparse.Namespace, name: str, scene: str) -> dict[str, Any]:
         starts = ethucy.validation_starts(others) if recipe.validation else None
         recipe, began = replace(recipe, steps_per_epoch=steps, seed=options.seed), process_time()
         forecaster = train_forecaster(
-            others, row.model, recipe, row.options, starts, checkpoint_path(path), True
+            others,
+            row.model,
+            recipe,
+            row.options,
+            starts,
+            checkpoint=checkpoint_path(path),
+            resume=True,
         )
         minutes = (process_time() - began) / 60
         forecaster.save(path)

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from safetensors import safe_open
 
+from graphtraj.tracking.metrics import measure_trackers, pool_trackers
+
 
 def with_gradients(function, *inputs):
     """The result, and its gradients for a fixed cotangent with no zeros and no two values alike."""
@@ -92,3 +94,9 @@ def write_sequence(folder, video, detections=True, labels=True):
         columns = [rows.frame, rows.id, rows.boxes, rows.scored, rows.category, rows.visibility]
         np.savetxt(folder / "gt" / "gt.txt", np.column_stack(columns), fmt="%.6g", delimiter=",")
     return folder
+
+
+def evaluate_trackers(trackers, videos):
+    """`score_tracks` for each of the `trackers`."""
+    found = [measure_trackers(trackers, video) for video in videos]
+    return pool_trackers(trackers, [video.name for video in videos], found)

@@ -18,13 +18,14 @@ from graphtraj.cli.options import (
     Keep,
     ModelOut,
     Resume,
+    Seed,
     recipe_and_options,
 )
 from graphtraj.cli.output import print_forecast_scores
-from graphtraj.cli.training import save_trained, with_hardware
+from graphtraj.cli.training import run_options, save_trained, with_hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import check_output
-from graphtraj.runtime.ranks import Job, shared_results
+from graphtraj.runtime.jobs import Job, shared_results
 
 Model = Annotated[
     Path | None,
@@ -62,9 +63,10 @@ def forecast(
 
     check_output(out, [source, model])
     if plot is not None:
-        from graphtraj.forecasting.plots import check_picture_path, draw_forecast
+        from graphtraj.forecasting.plots import draw_forecast
+        from graphtraj.runtime.figures import check_picture_path
 
-        check_picture_path(plot)
+        check_picture_path(plot, may_move=True)
         check_output(plot, [source, model])
         if plot.resolve() == out.resolve():
             raise InputError("--out and --plot name the same file")
@@ -97,7 +99,7 @@ def train(
     steps_per_epoch: Annotated[int | None, Option(min=1)] = None,
     batch_size: Annotated[int | None, Option(min=1, help="Agents in a step.")] = None,
     learning_rate: float | None = None,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: Seed = 0,
     settings: Assignments = None,
     fps: Fps = None,
     dt: Dt = None,
@@ -109,7 +111,6 @@ def train(
     from graphtraj.forecasting.io import find_tables, read_trajectories
     from graphtraj.forecasting.recipes import BACKBONES, RECIPES
     from graphtraj.forecasting.training import train_forecaster
-    from graphtraj.runtime.training import checkpoint_path
 
     files = [file for path in data for file in find_tables(path)]
     check_output(out, files)
@@ -133,10 +134,8 @@ def train(
     if leave_out is not None:
         recordings, _ = ethucy.leave_out(recordings, leave_out)
         starts = ethucy.validation_starts(recordings) if recipe.validation else None
-    checkpoint = checkpoint_path(out)
-    trained = train_forecaster(
-        recordings, model, recipe, options, starts, checkpoint, resume, True, hardware
-    )
+    run = run_options(out, resume, hardware)
+    trained = train_forecaster(recordings, model, recipe, options, starts, **run)
     save_trained(trained, out)
 
 

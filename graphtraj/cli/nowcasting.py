@@ -16,16 +16,18 @@ from graphtraj.cli.options import (
     Keep,
     ModelOut,
     Resume,
+    Seed,
     SkipFinished,
     names_folder,
     recipe_and_options,
 )
 from graphtraj.cli.output import print_nowcast_scores
 from graphtraj.cli.radar_options import with_hints
-from graphtraj.cli.training import save_trained, with_hardware
+from graphtraj.cli.training import run_options, save_trained, with_hardware
 from graphtraj.runtime.errors import InputError, import_extra
 from graphtraj.runtime.files import check_output
-from graphtraj.runtime.ranks import Job, is_finished, own_share, shared_results
+from graphtraj.runtime.jobs import Job, is_finished, shared_results
+from graphtraj.runtime.ranks import own_share
 
 Model = Annotated[Path | None, Option(help="A model file. By default, the shipped weights.")]
 Data = Annotated[list[Path], Argument(help="Radar files, or folders: each is one sequence.")]
@@ -145,7 +147,7 @@ def train(
     ] = None,
     resume: Resume = False,
     epochs: Epochs = None,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: Seed = 0,
     settings: Assignments = None,
 ) -> None:
     """Train a nowcaster: the default one, or a plain PredRNN or ConvLSTM."""
@@ -153,17 +155,16 @@ def train(
     from graphtraj.nowcasting.folders import find_frames
     from graphtraj.nowcasting.io import as_events
     from graphtraj.nowcasting.training import recipe_for, train_nowcaster
-    from graphtraj.runtime.training import checkpoint_path
 
     if model and start_from:
         raise InputError("--from gives the model; leave out --model")
     weights = start_from and Nowcaster.weights_path(None if start_from == "shipped" else start_from)
     start = Nowcaster.load(weights) if weights else model or "default"
     recipe, options = recipe_and_options(recipe_for(start), settings, epochs=epochs, seed=seed)
-    files, checkpoint = find_frames(data, hints), checkpoint_path(out)
+    files, run = find_frames(data, hints), run_options(out, resume, hardware)
     check_output(out, [*files, weights or None])
     events = as_events(files, hints)
-    trained = train_nowcaster(events, start, recipe, options, checkpoint, resume, True, hardware)
+    trained = train_nowcaster(events, start, recipe, options, **run)
     save_trained(trained, out)
 
 

@@ -31,6 +31,7 @@ Keep = Annotated[
 ]
 ModelOut = Annotated[Path, Option("--out", "-o", help="The model file to write.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the checkpoint, OUT.ckpt.")]
+Seed = Annotated[int, Option(min=0, max=2**31, help="Of the first weights, and of the batches.")]
 Epochs = Annotated[int | None, Option(min=1, help="By default the recipe's.")]
 Assignments = Annotated[
     list[str] | None,

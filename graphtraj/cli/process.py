@@ -11,7 +11,8 @@ from contextlib import ExitStack, contextmanager
 
 # Importing torch makes a million objects that live to the end. Searching them for cycles, as they
 # are made and again at exit, would take a third of a small command's time.
-_RARE_COLLECTION = 200_000, 50, 100
+_RARE_COLLECTION = 200_000, 10, 10
+atexit.register(gc.freeze)
 
 
 @contextmanager
@@ -23,6 +24,7 @@ def as_a_command() -> Iterator[None]:
         warnings.showwarning = lambda message, *_, **__: print(
             f"Warning: {message}", file=sys.stderr
         )
+        undo.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
         undo.callback(logger.removeHandler, handler)
@@ -30,5 +32,4 @@ def as_a_command() -> Iterator[None]:
         undo.callback(signal.signal, signal.SIGTERM, previous)
         undo.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(*_RARE_COLLECTION)
-        atexit.register(gc.freeze)
         yield

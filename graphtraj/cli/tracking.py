@@ -17,16 +17,18 @@ from graphtraj.cli.options import (
     Keep,
     ModelOut,
     Resume,
+    Seed,
     SkipFinished,
     names_folder,
     recipe_and_options,
 )
 from graphtraj.cli.output import print_scores
-from graphtraj.cli.training import save_trained, with_hardware
+from graphtraj.cli.training import run_options, save_trained, with_hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.files import check_output
+from graphtraj.runtime.jobs import Job, is_finished, shared_results
 from graphtraj.runtime.progress import with_progress
-from graphtraj.runtime.ranks import Job, is_finished, own_share, shared_results
+from graphtraj.runtime.ranks import own_share
 
 Model = Annotated[
     Path | None,
@@ -164,14 +166,13 @@ def train(
         float | None, Option(help="Share of each sequence that chooses the best epoch.")
     ] = None,
     simulated: Annotated[int | None, Option(min=0, help="Simulated videos to add.")] = None,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: Seed = 0,
     settings: Assignments = None,
     fps: Fps = None,
     box_format: BoxFormat = None,
 ) -> None:
     """Train a tracker."""
     from graphtraj.runtime.settings import build
-    from graphtraj.runtime.training import checkpoint_path
     from graphtraj.tracking.flat import training as flat
     from graphtraj.tracking.flat.settings import Settings
     from graphtraj.tracking.folders import find_sequences
@@ -193,12 +194,12 @@ def train(
     videos = [folder.read(fps, box_format) for folder in with_progress(folders, "Reading")]
     if half:
         videos[: len(halved)] = [video.halves()[0] for video in videos[: len(halved)]]
-    checkpoint = checkpoint_path(out)
+    run = run_options(out, resume, hardware)
     if model == "hierarchy":
-        trained = train_tracker(videos, recipe, checkpoint, resume, True, options, hardware)
+        trained = train_tracker(videos, recipe, options, **run)
     else:
         graphs = build(model, Settings, options)
-        trained = flat.train_mpntrack(videos, recipe, graphs, checkpoint, resume, True, hardware)
+        trained = flat.train_mpntrack(videos, recipe, graphs, **run)
     save_trained(trained, out)
 
 

@@ -28,6 +28,14 @@ def _hardware(
 with_hardware = with_options(_hardware)
 
 
+def run_options(out: Path, resume: bool, hardware: Any) -> dict[str, Any]:
+    """The keywords of each task's training function."""
+    from graphtraj.runtime.training import checkpoint_path
+
+    checkpoint = checkpoint_path(out)
+    return {"checkpoint": checkpoint, "resume": resume, "progress": True, "hardware": hardware}
+
+
 def save_trained(trained: Any, out: Path) -> None:
     """Write the model, from one process only, and delete its run's checkpoint."""
     from graphtraj.runtime.distributed import is_first_process

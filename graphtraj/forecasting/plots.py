@@ -15,17 +15,11 @@ from matplotlib.patches import Wedge
 from graphtraj.forecasting.influence import sector_influence
 from graphtraj.forecasting.records import STEP, TableForecast, Trajectories
 from graphtraj.forecasting.timeline import Timeline, as_pairs
-from graphtraj.runtime.errors import InputError
+from graphtraj.runtime.figures import check_picture_path, save_figure
 from graphtraj.runtime.files import atomic_path
 
-_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".gif")
 _MOST_AGENTS = 200  # in a picture; those who were seen last
 _MOST_LABELS = 40
-
-
-def check_picture_path(path: Path) -> None:
-    if path.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"{path}: a picture's name must end in {', '.join(_SUFFIXES)}")
 
 
 def _new_axes(title: str) -> tuple[Figure, Any]:
@@ -58,7 +52,7 @@ def _draw_fans(
 def draw_forecast(path: str | Path, recording: Trajectories, result: TableForecast) -> None:
     """Save a picture of the pasts and futures of the agents who were seen last, at most 200. In a
     `.gif`, the futures unfold in real time."""
-    check_picture_path(path := Path(path))
+    check_picture_path(path := Path(path), may_move=True)
     last, forecast = result
     recent = np.flatnonzero(last.frame >= last.frame.max(initial=-np.inf) - STEP * last.fps)
     shown = np.sort(recent[np.argsort(-last.frame[recent], kind="stable")[:_MOST_AGENTS]])
@@ -84,12 +78,12 @@ def draw_forecast(path: str | Path, recording: Trajectories, result: TableForeca
         axes.annotate(
             str(identity)[:20], place, (4, 4), textcoords="offset points", size=8, parse_math=False
         )
+    if path.suffix.lower() != ".gif":
+        save_figure(path, figure)
+        return
     with atomic_path(path) as scratch:
-        if path.suffix.lower() == ".gif":
-            writer: Any = PillowWriter(fps=1 / STEP)  # type: ignore[arg-type]
-            FuncAnimation(figure, cut, len(forecast.time) + 1).save(scratch, writer, dpi=80)
-        else:
-            figure.savefig(scratch, dpi=110)
+        writer: Any = PillowWriter(fps=1 / STEP)  # type: ignore[arg-type]
+        FuncAnimation(figure, cut, len(forecast.time) + 1).save(scratch, writer, dpi=80)
 
 
 def draw_circle(path: str | Path, forecaster: Any, history: np.ndarray, agent: int) -> None:
@@ -144,5 +138,4 @@ def draw_circle(path: str | Path, forecaster: Any, history: np.ndarray, agent: i
         shrink=0.7,
         label="Mean shift of the futures without the sector's neighbours (cm)",
     )
-    with atomic_path(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+    save_figure(path, figure)

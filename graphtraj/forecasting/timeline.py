@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphtraj.forecasting.records import HORIZON, OBSERVED, STEP, Trajectories
+from graphtraj.runtime.arrays import expand_ranges
 
 _PAST, _FUTURE = np.arange(1 - OBSERVED, 1), np.arange(1, HORIZON + 1)
 _SLACK = 0.04  # steps; so much may be missing at the end of a track, since clocks jitter
@@ -132,7 +133,5 @@ class Timeline(Tracks):
 
     def members(self, scenes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows of all agents in `scenes`, [N], and which of `scenes` each is in, [N]."""
-        sizes = self.sizes(scenes)
-        batch = np.arange(len(scenes)).repeat(sizes)
-        shift = self._scene_ptr[scenes] - (sizes.cumsum() - sizes)
-        return self._by_scene[np.arange(len(batch)) + shift[batch]], batch
+        batch, places = expand_ranges(self._scene_ptr[scenes], self.sizes(scenes))
+        return self._by_scene[places], batch

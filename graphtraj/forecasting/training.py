@@ -22,7 +22,7 @@ from graphtraj.models import SocialCircleBackbone, SocialGAN, SocialGANDiscrimin
 from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.settings import build
-from graphtraj.runtime.training import fit
+from graphtraj.runtime.training import fit, seeded
 
 _VALIDATION_TARGETS = 3000
 _VALIDATION_BATCHES = 8
@@ -50,6 +50,7 @@ def train_forecaster(
     recipe: Recipe | None = None,
     options: Mapping[str, Any] | None = None,
     validation_from: Sequence[float] | None = None,
+    *,
     checkpoint: Path | None = None,
     resume: bool = False,
     progress: bool = False,
@@ -80,8 +81,7 @@ def train_forecaster(
         validation_from = [_validation_start(r, recipe.validation) for r in recordings]
     training, validation = zip(*map(Trajectories.cut, recordings, validation_from), strict=True)
 
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(recipe.seed)
+    with seeded(recipe.seed):
         network = settings.build()
         _check_steps(Forecaster(settings, network))
         is_gan = isinstance(network, SocialGAN)

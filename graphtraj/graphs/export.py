@@ -1,7 +1,6 @@
 """Any graph as a networkx graph."""
 
 from collections.abc import Iterable
-from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
@@ -15,11 +14,16 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _by_item(data: Data, names: list[str]) -> Iterable[dict[str, Any]]:
+def _column(data: Data, name: str) -> list[Any]:
+    """A value for each node or edge. Those of an index lie along its last dimension."""
+    if hasattr(values := data[name], "swapaxes"):
+        return values.swapaxes(data.__cat_dim__(name, values), 0).tolist()
+    return list(map(_plain, values))
+
+
+def _by_item(data: Data, names: list[str], count: int) -> Iterable[dict[str, Any]]:
     """The attributes of each node or edge. PyG's own export converts each value by itself."""
-    columns = [data[name] for name in names]
-    columns = [_plain(c) if hasattr(c, "tolist") else list(map(_plain, c)) for c in columns]
-    rows = zip(*columns, strict=True) if names else repeat(())
+    rows = zip(*(_column(data, name) for name in names), strict=True) if names else [()] * count
     return (dict(zip(names, row, strict=True)) for row in rows)
 
 
@@ -38,8 +42,8 @@ def to_networkx(data: Data) -> "networkx.DiGraph":
     is_parallel = len((source * nodes + target).unique()) < len(source)
     graph = networkx.MultiDiGraph() if is_parallel else networkx.DiGraph()
     graph.graph |= {name: _plain(data[name]) for name in names if name not in of_edges + of_nodes}
-    graph.add_nodes_from(zip(range(nodes), _by_item(data, of_nodes), strict=False))
+    graph.add_nodes_from(enumerate(_by_item(data, of_nodes, nodes)))
     graph.add_edges_from(
-        zip(source.tolist(), target.tolist(), _by_item(data, of_edges), strict=False)
+        zip(source.tolist(), target.tolist(), _by_item(data, of_edges, len(source)), strict=True)
     )
     return graph

@@ -39,13 +39,13 @@ class GridGraph:
     def edges(self, kernel_size: int, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
         """`edge_index` [2, E] and `edge_type` [E], sorted by receiver."""
         cells = torch.arange(self.num_nodes, device=device).view(self.height, self.width)
+        if self.num_nodes == 0:
+            return cells.view(2, 0), cells.view(0)
         framed = pad(cells, [stencil_radius(kernel_size)] * 4, value=-1)
         source = framed.unfold(0, kernel_size, 1).unfold(1, kernel_size, 1).flatten()
         places = (source >= 0).nonzero().squeeze(1)
-        target = places // kernel_size**2
-        return torch.stack(
-            [source.index_select(0, places), target]
-        ), places - target * kernel_size**2
+        source, target = source.index_select(0, places), places // kernel_size**2
+        return torch.stack([source, target]), places - target * kernel_size**2
 
     def to_data(self, kernel_size: int) -> Data:
         """With `edge_index`, `edge_type` and `pos`. Its `subgraph(mask)` is a masked domain."""

@@ -1,10 +1,12 @@
 """The nearest detections in other frames, without a matrix of all pairs."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
+from graphtraj.ops.cpu.kernel import inlined
 
 # How far apart two boxes are, in box heights, for each second between them and each factor e
 # between their heights. These kept the most true links on MOT17's training halves.
@@ -12,14 +14,12 @@ _PER_SECOND = 0.3
 _PER_LOG_HEIGHT = 2.0
 
 
-@serial_loop
-def _squared_distances(own: np.ndarray, others: np.ndarray, out: np.ndarray) -> None:
-    """From the vector `own` to each row of `others`."""
-    for other in range(len(out)):
-        total = np.float32(0)
-        for column in range(len(own)):
-            total += (others[other, column] - own[column]) * (others[other, column] - own[column])
-        out[other] = total
+@inlined
+def _squared_distance(rows: np.ndarray, one: int, other: int) -> Any:
+    total = np.float32(0)
+    for column in range(rows.shape[1]):
+        total += (rows[one, column] - rows[other, column]) ** 2
+    return total
 
 
 @serial_loop
@@ -46,12 +46,7 @@ def nearest_in_other_frames(
     starts = [0] + [i for i in range(1, nodes) if frame[i] != frame[i - 1]] + [nodes]
     xs = geometry[:, 0].copy()
     nearest, distances = np.full((nodes, k), -1), np.empty(k)
-    unlikeness, oldest, newest = np.empty(nodes, np.float32), 0, 0
     for own in range(len(starts) - 1):
-        while frame[starts[own]] - frame[oldest] > max_frames:
-            oldest += 1
-        while newest < nodes and frame[newest] - frame[starts[own]] <= max_frames:
-            newest += 1
         for i in range(starts[own], starts[own + 1]):
             x, y, height, log_height = (
                 geometry[i, 0],
@@ -60,10 +55,6 @@ def nearest_in_other_frames(
                 geometry[i, 3],
             )
             distances[:] = np.inf
-            if not by_position:
-                _squared_distances(
-                    embedding[i], embedding[oldest:newest], unlikeness[oldest:newest]
-                )
             # Visit frames from near to far, so that the k-th distance soon rules out the rest.
             earlier, later = own - 1, own + 1
             while earlier >= 0 or later < len(starts) - 1:
@@ -82,8 +73,6 @@ def nearest_in_other_frames(
                 for j in range(first, last):
                     if xs[j] > x + slack * height:
                         break
-                    if not by_position and unlikeness[j] >= distances[k - 1]:
-                        continue
                     squared = (xs[j] - x) ** 2 + (geometry[j, 1] - y) ** 2
                     if (
                         category[j] != category[i]
@@ -96,7 +85,7 @@ def nearest_in_other_frames(
                             math.sqrt(squared / height**2 + resized**2) + _PER_SECOND * seconds
                         )
                     else:
-                        distance = unlikeness[j]
+                        distance = _squared_distance(embedding, i, j)
                     place = k
                     while place > 0 and distance < distances[place - 1]:
                         place -= 1

@@ -51,13 +51,15 @@ def _tree(pos: Tensor, batch: Tensor, radius: float) -> tuple[KDTree, float]:
 
 def _within(tree: KDTree, reach: float, targets: Tensor | None) -> Tensor:
     """The edges of at most `reach`, with loops."""
-    pairs, nodes = tree.query_pairs(reach, output_type="ndarray"), np.arange(tree.n)
-    source, target = (np.concatenate([nodes, ends.ravel()]) for ends in (pairs, pairs[:, ::-1]))
-    ptr, order = sort_rows(torch.from_numpy(target), tree.n)
-    source, target = source[order.numpy()], nodes.repeat(ptr.diff().numpy())
-    if targets is None:
-        return torch.from_numpy(np.stack([source, target]))
-    return Senders(torch.from_numpy(source), ptr[:-1], ptr[1:]).of(targets).edge_index()
+    if targets is None:  # then each pair need be found only once
+        pairs, nodes = tree.query_pairs(reach, output_type="ndarray"), np.arange(tree.n)
+        source, target = (np.concatenate([nodes, ends.ravel()]) for ends in (pairs, pairs[:, ::-1]))
+    else:
+        of_targets, nodes = KDTree(tree.data[targets.numpy()]), np.arange(len(targets))
+        pairs = of_targets.sparse_distance_matrix(tree, reach, output_type="ndarray")
+        source, target = pairs["j"], pairs["i"].copy()
+    ptr, order = sort_rows(torch.from_numpy(target), len(nodes))
+    return torch.from_numpy(np.stack([source[order.numpy()], nodes.repeat(ptr.diff().numpy())]))
 
 
 def _nearest(tree: KDTree, reach: float, targets: np.ndarray, k: int) -> Tensor:

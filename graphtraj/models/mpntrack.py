@@ -9,8 +9,8 @@ from torch import Tensor
 
 from graphtraj.models.original_weights import read_mlp
 from graphtraj.nn import EdgeUpdate, TimeAwareConv, TimeAwareMetaLayer, split_by_time
-from graphtraj.nn.fusion import relu_mlp
 from graphtraj.nn.linear import WideLinear
+from graphtraj.nn.mlp import relu_mlp
 
 Hidden = int | Sequence[int]
 

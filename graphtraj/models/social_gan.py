@@ -12,7 +12,8 @@ from graphtraj import ops
 from graphtraj.models.motion import check_history, displacements
 from graphtraj.models.social_gan_weights import discriminator_weights, generator_weights
 from graphtraj.nn import SocialGridConv, SocialPoolConv
-from graphtraj.nn.fusion import is_hooked, relu_mlp
+from graphtraj.nn.fusion import is_hooked
+from graphtraj.nn.mlp import relu_mlp
 
 Pooling = Literal["max", "grid"] | None
 

@@ -33,7 +33,7 @@ class AngularBinAggregation(Aggregation):
         super().__init__()
         if bins < 1:
             raise ValueError(f"bins must be at least 1, not {bins}")
-        self.bins, self.reduce = bins, reduce
+        self.bins, self.reduction = bins, reduce
 
     def forward(
         self,
@@ -56,8 +56,8 @@ class AngularBinAggregation(Aggregation):
         # 2π itself is what rounding makes of an angle just below it, and stays in the last sector.
         angle = angle.where(angle == math.tau, angle % math.tau)
         index = self.bins * index + sector_of(angle, self.bins)
-        out = ops.scatter(x, index, dim_size=self.bins * dim_size, reduce=self.reduce)
+        out = ops.scatter(x, index, dim_size=self.bins * dim_size, reduce=self.reduction)
         return out.view(dim_size, self.bins * x.shape[1])
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.bins}, reduce={self.reduce})"
+        return f"{type(self).__name__}({self.bins}, reduce={self.reduction})"

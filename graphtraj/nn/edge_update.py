@@ -5,14 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from graphtraj.nn.fusion import (
-    EdgeFeatures,
-    concatenated,
-    is_fusable,
-    is_hooked,
-    relu_mlp,
-    total_channels,
-)
+from graphtraj.nn.fusion import is_fusable, is_hooked
+from graphtraj.nn.mlp import EdgeFeatures, concatenated, relu_mlp, total_channels
 from graphtraj.nn.split_mlp import mlp_over_edges
 from graphtraj.ops.checks import as_edge_index
 

@@ -1,16 +1,10 @@
-"""The MLP that the layers share, and when a layer may replace its plain path by a fused one."""
+"""When a layer may replace its plain path by a fused one."""
 
-from collections.abc import Sequence
-
-import torch
-from torch import Tensor
-from torch.nn import Identity, Module, ReLU
+from torch.nn import Identity, Module, ReLU, Sequential, Tanh
 from torch_geometric.nn import MLP, MessagePassing, aggr
 
 from graphtraj.nn import aggregations
-
-# Edge features, or blocks of them that stand for their concatenation.
-EdgeFeatures = Tensor | Sequence[Tensor]
+from graphtraj.nn.linear import WideLinear
 
 _REDUCTIONS = {
     getattr(module, f"{name.title()}Aggregation"): name
@@ -23,35 +17,6 @@ _PROPAGATE_HOOKS = tuple(
     for stage in ("propagate", "message", "aggregate")
     for kind in ("pre_hooks", "hooks")
 )
-
-
-def relu_mlp(
-    in_channels: int,
-    hidden_channels: int | Sequence[int],
-    out_channels: int,
-    norm: str | None = None,
-    dropout: float = 0.0,
-    plain_last: bool = False,
-    act: str = "relu",
-) -> MLP:
-    """Linear layers, each followed by `norm`, the ReLU `act` and dropout; the last too, unless
-    it is plain."""
-    hidden = [hidden_channels] if isinstance(hidden_channels, int) else list(hidden_channels)
-    # A side of a graph may have a single edge, of which batch norm could take no statistics.
-    options = {"allow_single_element": True} if norm == "batch_norm" else None
-    channels = [in_channels, *hidden, out_channels]
-    return MLP(
-        channels, act=act, norm=norm, norm_kwargs=options, dropout=dropout, plain_last=plain_last
-    )
-
-
-def total_channels(*widths: int) -> int:
-    """The width of a concatenation, or -1 (lazy) if that of any part is."""
-    return -1 if min(widths) < 0 else sum(widths)
-
-
-def concatenated(edge_attr: EdgeFeatures) -> Tensor:
-    return edge_attr if isinstance(edge_attr, Tensor) else torch.cat(list(edge_attr), dim=-1)
 
 
 def is_hooked(module: Module) -> bool:
@@ -79,6 +44,12 @@ def is_fusable(mlp: MLP) -> bool:
     )
 
 
+def is_circle_fusable(embedding: Sequential, lin: Module) -> bool:
+    """Whether `ops.circle_mlp` computes all that these would."""
+    parts, kinds = (*embedding, lin), (WideLinear, ReLU, WideLinear, Tanh, WideLinear)
+    return tuple(map(type, parts)) == kinds and not any(map(is_hooked, (embedding, *parts)))
+
+
 def native_reduction(layer: MessagePassing) -> str | None:
     """The name under which `ops` has the layer's aggregation, if it does."""
     return None if is_hooked(layer.aggr_module) else _REDUCTIONS.get(type(layer.aggr_module))
@@ -93,13 +64,3 @@ def must_propagate(layer: MessagePassing, fused_class: type) -> bool:
         or any(getattr(type(layer), name) is not getattr(fused_class, name) for name in _STAGES)
         or any(getattr(layer, hooks) for hooks in _PROPAGATE_HOOKS)
     )
-
-
-def aggregate_by_kind(
-    layer: MessagePassing, inputs: Tensor, index: Tensor, kind: Tensor, kinds: int, dim_size: int
-) -> Tensor:
-    """The layer's aggregation for each receiver and each of `kinds` of edge, [..., N, kinds, F].
-    Some of PyG's aggregations need their index sorted."""
-    index, order = torch.sort(kinds * index + kind, stable=True)
-    out = layer.aggr_module(inputs[..., order, :], index, dim_size=kinds * dim_size)
-    return out.unflatten(-2, (dim_size, kinds))

@@ -9,7 +9,8 @@ from torch_geometric.nn import MessagePassing
 
 from graphtraj import ops
 from graphtraj.graphs.grid import GridGraph, stencil_radius
-from graphtraj.nn.fusion import aggregate_by_kind, must_propagate, native_reduction
+from graphtraj.nn.by_kind import aggregate_by_kind
+from graphtraj.nn.fusion import must_propagate, native_reduction
 from graphtraj.ops.checks import as_edge_index, as_index, checked
 from graphtraj.ops.linear import wide_linear
 

@@ -11,9 +11,11 @@ from torch_geometric.nn.resolver import activation_resolver
 
 from graphtraj import ops
 from graphtraj.nn.angular_bins import AngularBinAggregation
-from graphtraj.nn.fusion import is_hooked, must_propagate, total_channels
+from graphtraj.nn.fusion import is_circle_fusable, must_propagate
 from graphtraj.nn.linear import WideLinear
+from graphtraj.nn.mlp import total_channels
 from graphtraj.nn.scenes import edges_of, senders_of
+from graphtraj.nn.split_mlp import circle_over_steps
 from graphtraj.ops.reference import polar
 
 _STILL = 1e-4  # keeps a relative speed finite
@@ -144,13 +146,8 @@ class SocialCircleConv(MessagePassing):
             )
         components, padding = components.to(x.dtype), (0, 0, 0, x.shape[1] - self.sectors)
         components = pad(components, padding) if self.pad_components else components
-        if components.shape[1] == x.shape[1] and self._is_fusable():
-            layers: Any = [
-                (lin.weight, lin.bias) for lin in (self.embedding[0], self.embedding[2], self.lin)
-            ]
-            return ops.circle_mlp(x.flatten(0, 1), components.flatten(0, 1), *layers).unflatten(
-                0, x.shape[:2]
-            )
+        if components.shape[1] == x.shape[1] and is_circle_fusable(self.embedding, self.lin):
+            return circle_over_steps(self.embedding, self.lin, x, components)
         circle = self.embedding(components)
         circle = circle if circle.shape[1] == x.shape[1] else pad(circle, padding)
         return self.lin(torch.cat([x, circle], dim=2)).tanh()
@@ -165,13 +162,6 @@ class SocialCircleConv(MessagePassing):
     def aggregate(self, inputs: Tensor, index: Tensor, angle: Tensor, dim_size: int) -> Tensor:
         sums = self.aggr_module(inputs, index, dim_size=dim_size, angle=angle)
         return sums.view(dim_size, self.sectors, inputs.shape[1])
-
-    def _is_fusable(self) -> bool:
-        parts = *self.embedding, self.lin
-        kinds = WideLinear, torch.nn.ReLU, WideLinear, torch.nn.Tanh, WideLinear
-        return tuple(map(type, parts)) == kinds and not any(
-            map(is_hooked, (self.embedding, *parts))
-        )
 
     def __repr__(self) -> str:
         sizes = f"{self.in_channels}, {self.out_channels}, sectors={self.sectors}"

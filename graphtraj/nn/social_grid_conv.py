@@ -6,7 +6,9 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
 from graphtraj import ops
-from graphtraj.nn.fusion import aggregate_by_kind, must_propagate, native_reduction, relu_mlp
+from graphtraj.nn.by_kind import aggregate_by_kind
+from graphtraj.nn.fusion import must_propagate, native_reduction
+from graphtraj.nn.mlp import relu_mlp
 from graphtraj.nn.scenes import check_agents, edges_of, senders_of
 from graphtraj.ops.reference import cell_of
 

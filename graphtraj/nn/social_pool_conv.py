@@ -7,14 +7,8 @@ from torch import Tensor
 from torch_geometric.nn import Linear, MessagePassing
 
 from graphtraj import ops
-from graphtraj.nn.fusion import (
-    is_fusable,
-    is_hooked,
-    must_propagate,
-    native_reduction,
-    relu_mlp,
-    total_channels,
-)
+from graphtraj.nn.fusion import is_fusable, is_hooked, must_propagate, native_reduction
+from graphtraj.nn.mlp import relu_mlp, total_channels
 from graphtraj.nn.scenes import check_agents, edges_of
 from graphtraj.nn.split_mlp import max_over_offsets
 

@@ -12,7 +12,7 @@ from torch.nn.functional import linear
 from torch_geometric.nn import MLP, Linear
 
 from graphtraj import ops
-from graphtraj.nn.fusion import EdgeFeatures
+from graphtraj.nn.mlp import EdgeFeatures
 from graphtraj.nn.scenes import edges_of, senders_of
 from graphtraj.ops.linear import wide_linear
 
@@ -66,3 +66,10 @@ def max_over_offsets(
     source_term = wide_linear(torch.cat([pos, x], 1), torch.cat([of_pos, of_x], 1), bias)
     target_term = linear(-pos, of_pos)
     return ops.edge_mlp(source_term, target_term, senders, None, None, *outer, reduce="max")
+
+
+def circle_over_steps(embedding: Any, lin: Any, x: Tensor, components: Tensor) -> Tensor:
+    """`tanh(lin([x, embedding(components)]))` for each agent and step, if `is_circle_fusable`."""
+    layers = [(layer.weight, layer.bias) for layer in (embedding[0], embedding[2], lin)]
+    rows = ops.circle_mlp(x.flatten(0, 1), components.flatten(0, 1), *layers)
+    return rows.unflatten(0, x.shape[:2])

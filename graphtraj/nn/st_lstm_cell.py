@@ -85,16 +85,21 @@ class STLSTMCell(Cell):
         m: Tensor | None = None,
         increments: bool = False,
     ) -> tuple[Tensor, ...]:
-        hidden, memory, graph = self.hidden_channels, self.memory_channels, (edge_index, edge_type)
-        m = or_zeros(m, x, memory)
-        of_c, o, of_m = self._gates(x, or_zeros(h, x, hidden), m, graph)
-        updates = [(of_c, or_zeros(c, x, hidden)), *([(of_m, m)] if memory else [])]
-        memories = [remember(*update, self.forget_bias) for update in updates]
+        graph, beta = (edge_index, edge_type), self.forget_bias
+        h, c = or_zeros(h, x, self.hidden_channels), or_zeros(c, x, self.hidden_channels)
+        m = or_zeros(m, x, self.memory_channels)
+        of_c, o, of_m = self._gates(x, h, m, graph)
+        c = remember(of_c, c, beta)
+        if not self.memory_channels:  # ConvLSTM
+            h = self._output(o, c, graph)
+            return (h, c, increment(of_c, c)) if increments else (h, c)
+        m = remember(of_m, m, beta)
+        h = self._output(o, torch.cat([c, m], dim=-1), graph)
+        return (h, c, m, increment(of_c, c), increment(of_m, m)) if increments else (h, c, m)
 
-        both = torch.cat(memories, dim=-1)
-        o = self.convolve("o", both, graph) + o
-        h = o.sigmoid() * self.convolve("last", both, graph).tanh()
-        return h, *memories, *(increment(*update) for update in updates if increments)
+    def _output(self, o: Tensor, memories: Tensor, graph: Graph) -> Tensor:
+        o = self.convolve("o", memories, graph) + o
+        return o.sigmoid() * self.convolve("last", memories, graph).tanh()
 
     def _gates(self, x: Tensor, h: Tensor, m: Tensor, graph: Graph) -> tuple[Tensor, Tensor, Any]:
         """[i, f, g], o without the new memories' share, and [i', f', g'] if there is an M."""

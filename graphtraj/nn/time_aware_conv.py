@@ -8,15 +8,9 @@ from torch import Tensor
 from torch_geometric.nn import Linear, MessagePassing
 
 from graphtraj import ops
-from graphtraj.nn.fusion import (
-    EdgeFeatures,
-    concatenated,
-    is_fusable,
-    must_propagate,
-    native_reduction,
-    relu_mlp,
-    total_channels,
-)
+from graphtraj.nn.by_kind import aggregate_by_kind
+from graphtraj.nn.fusion import is_fusable, must_propagate, native_reduction
+from graphtraj.nn.mlp import EdgeFeatures, concatenated, relu_mlp, total_channels
 from graphtraj.nn.split_mlp import mlp_over_edges
 from graphtraj.ops.checks import as_edge_index, checked
 
@@ -146,13 +140,8 @@ class TimeAwareConv(MessagePassing):
     def aggregate(
         self, inputs: Tensor, index: Tensor, time_i: Tensor, time_j: Tensor, dim_size: int
     ) -> Tensor:
-        index = 3 * index + _side(time_i, time_j).squeeze(1)
-        if reduce := native_reduction(self):
-            out = ops.scatter(inputs, index, dim_size=3 * dim_size, reduce=reduce)
-        else:
-            index, order = index.sort(stable=True)  # as PyG's sequence aggregations require
-            out = self.aggr_module(inputs[order], index, dim_size=3 * dim_size)
-        return out.unflatten(0, (dim_size, 3))[:, :_NEITHER].flatten(1)
+        side = _side(time_i, time_j).squeeze(1)
+        return aggregate_by_kind(self, inputs, index, side, 3, dim_size)[:, :_NEITHER].flatten(1)
 
     def __repr__(self) -> str:
         sizes = f"{self.in_channels}, {self.out_channels}, edge_dim={self.edge_dim}"

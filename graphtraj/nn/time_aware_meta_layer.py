@@ -4,7 +4,7 @@ from torch import Tensor
 from torch_geometric.nn import MetaLayer
 
 from graphtraj.nn.edge_update import EdgeUpdate
-from graphtraj.nn.fusion import EdgeFeatures, concatenated
+from graphtraj.nn.mlp import EdgeFeatures, concatenated
 from graphtraj.nn.time_aware_conv import TimeAwareConv, TimeSplit
 from graphtraj.ops.checks import as_edge_index
 

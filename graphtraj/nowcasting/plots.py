@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from graphtraj.nowcasting.formats.detection import OUR_MARK
 from graphtraj.nowcasting.output import check_replaceable
 from graphtraj.nowcasting.records import Grid, Radar
+from graphtraj.runtime.figures import save_figure
 from graphtraj.runtime.files import atomic_path
 
 _RATES = 0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64  # mm/h
@@ -110,5 +111,4 @@ def draw_frames(path: str | Path, frames: Mapping[str, np.ndarray]) -> None:
         axes.set(xticks=[], yticks=[])
         axes.set_title(name, parse_math=False)
     figure.colorbar(image, ax=figure.axes, label=_LEGEND, ticks=_RATES, format="%g", shrink=0.9)
-    with atomic_path(Path(path)) as scratch:
-        figure.savefig(scratch, dpi=100)
+    save_figure(path, figure, dpi=100)

@@ -20,7 +20,7 @@ from graphtraj.nowcasting.records import CONTEXT, HORIZON, WET, Radar
 from graphtraj.nowcasting.sampling import TrainingCrops
 from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.training import fit
+from graphtraj.runtime.training import fit, seeded
 
 _VALIDATION_BATCHES = 8
 _SHORTEST_PART = CONTEXT + HORIZON // 2  # frames
@@ -79,6 +79,7 @@ def train_nowcaster(
     model: str | Nowcaster = "default",
     recipe: Recipe | None = None,
     options: Mapping[str, Any] | None = None,
+    *,
     checkpoint: Path | None = None,
     resume: bool = False,
     progress: bool = False,
@@ -101,8 +102,7 @@ def train_nowcaster(
     recipe, folder = recipe or recipe_for(model), None if checkpoint is None else checkpoint.parent
     for radar in events:
         check_request(radar.name, radar.grid.shape, 1, radar.step_minutes, radar.pixel_km)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(recipe.seed)
+    with seeded(recipe.seed):
         start = _start(model, options or {})
         converted = [convert(radar, folder, progress) for radar in events]
         parts = [_split(series, recipe.validation) for series, _, _ in converted]

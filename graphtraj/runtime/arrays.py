@@ -104,3 +104,9 @@ def as_array(values: Any, name: str, dtype: Any, shape: tuple[int | str, ...]) -
         wanted = ", ".join(map(str, shape))
         raise InputError(f"{name} must have shape [{wanted}], not {list(array.shape)}")
     return array
+
+
+def expand_ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For ranges with these `starts` and `counts`: each member's range, and the member."""
+    which = np.repeat(np.arange(len(counts)), counts)
+    return which, starts[which] + np.arange(len(which)) - (counts.cumsum() - counts)[which]

@@ -7,7 +7,7 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,14 @@ def checkpoint_path(model_path: Path) -> Path:
 def rate_factor(step: int, steps: int, warm_up: float) -> float:
     """On the learning rate: it rises over the share `warm_up` of all `steps`, then falls to 0."""
     return min((step + 1) / (warm_up * steps), 1 - step / steps)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """torch's random numbers start from `seed`, and are afterwards as they were."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield
 
 
 class FreshEachEpoch(torch.utils.data.Sampler[int]):

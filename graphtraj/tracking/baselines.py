@@ -1,6 +1,5 @@
 """Other trackers to compare with."""
 
-from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -10,9 +9,8 @@ import numpy as np
 from graphtraj.runtime.errors import import_extra
 from graphtraj.tracking.boxes import as_corners, best_pairs, frame_slices, iou
 from graphtraj.tracking.gaps import fill_gaps
+from graphtraj.tracking.metrics import Track
 from graphtraj.tracking.records import Detections, Tracks
-
-Baseline = Callable[[Detections, float], Tracks]
 
 _PATIENCE = 20  # frames, of the overlap tracker
 PEERS = {
@@ -84,17 +82,17 @@ def track_with_peer(name: str, detections: Detections, fps: float) -> Tracks:
     return _as_tracks(detections, order, identity[order])
 
 
-def available_baselines(max_gap: float = 0, most_frames: int | None = None) -> dict[str, Baseline]:
+def available_baselines(max_gap: float = 0, most_frames: int | None = None) -> dict[str, Track]:
     """The overlap tracker and, if the `peers` extra is installed, four well-known ones. Their gaps
     of up to `max_gap` seconds, and of at most `most_frames`, are filled."""
 
-    def filled(track: Baseline, detections: Detections, fps: float) -> Tracks:
+    def filled(track: Track, detections: Detections, fps: float) -> Tracks:
         longest = (
             int(max_gap * fps) if most_frames is None else min(int(max_gap * fps), most_frames)
         )
         return fill_gaps(track(detections, fps), longest)
 
-    trackers: dict[str, Baseline] = {"overlap": track_by_overlap}
+    trackers: dict[str, Track] = {"overlap": track_by_overlap}
     if find_spec("trackers"):
         trackers |= {name: partial(track_with_peer, name) for name in PEERS}
     return {name: partial(filled, track) for name, track in trackers.items()}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
 from graphtraj.tracking.records import Detections, Rows, Tracks
 from graphtraj.tracking.rounding import round_exactly
 
@@ -22,6 +22,11 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def as_corners(boxes: np.ndarray) -> np.ndarray:
     """Left, top, right and bottom, [N, 4]."""
     return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+
+
+def centres(boxes: np.ndarray) -> np.ndarray:
+    """The middle of each box, [..., 2]."""
+    return boxes[..., :2] + boxes[..., 2:] / 2
 
 
 def feet(boxes: np.ndarray) -> np.ndarray:

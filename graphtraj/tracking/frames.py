@@ -15,7 +15,7 @@ from graphtraj.tracking.formats import frame_numbers
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _VIDEOS = (".mp4", ".mkv", ".mov", ".webm", ".avi", ".gif")
-_QUICKLY = {"preset": "veryfast", "cpu-used": "5"}  # for x264 and for VP9; others pass them over
+_QUICKLY = {"libx264": {"preset": "veryfast"}, "libvpx-vp9": {"cpu-used": "5"}}  # by encoder
 
 
 @contextmanager
@@ -84,8 +84,9 @@ def write_video(path: str | Path, pictures: Iterable[Image.Image], fps: float) -
         raise InputError(f"{path}: a video's name must end in one of {', '.join(_VIDEOS)}")
     with atomic_path(path) as scratch, av.open(str(scratch), "w") as container:
         rate = Fraction(fps).limit_denominator(1001 if fps < 65 else 1)  # as MPEG-4 allows
-        stream = container.add_stream(container.default_video_codec, rate, options=_QUICKLY)
+        stream = container.add_stream(container.default_video_codec, rate)
         codec = stream.codec_context
+        codec.options = dict(_QUICKLY.get(codec.name, {}))
         codec.pix_fmt = "rgb8" if path.suffix.lower() == ".gif" else "yuv420p"
         for number, picture in enumerate(pictures):
             if number == 0:  # codecs need even sizes

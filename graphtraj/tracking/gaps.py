@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from graphtraj.runtime.arrays import expand_ranges
 from graphtraj.tracking.boxes import match_in_frames
 from graphtraj.tracking.records import Detections, Tracks
 
@@ -30,18 +31,14 @@ def _successive(tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
     return order[:-1][same], order[1:][same]
 
 
-def _ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For ranges with these `starts` and `counts`: each member's range, and the member."""
-    which = np.repeat(np.arange(len(counts)), counts)
-    return which, starts[which] + np.arange(len(which)) - (counts.cumsum() - counts)[which]
-
-
 def boxes_in_gaps(
     tracks: Tracks, before: np.ndarray, after: np.ndarray, most_frames: int
 ) -> Tracks:
     """Boxes on the lines between the rows `before` and `after`, where up to `most_frames` lack."""
     missing = tracks.frame[after] - tracks.frame[before] - 1
-    gap, frame = _ranges(tracks.frame[before] + 1, np.where(missing <= most_frames, missing, 0))
+    gap, frame = expand_ranges(
+        tracks.frame[before] + 1, np.where(missing <= most_frames, missing, 0)
+    )
     return _along_lines(tracks, before[gap], after[gap], frame)
 
 
@@ -68,7 +65,7 @@ def add_skipped_boxes(
     stop = tracks.frame[after] + np.where(np.isin(after, before), 0, frame_step)
     frames = np.unique(skipped.frame)
     first, stop = np.searchsorted(frames, [first, stop])
-    link, number = _ranges(first, stop - first)
+    link, number = expand_ranges(first, stop - first)
     order = np.argsort(number, kind="stable")
     expected = _along_lines(tracks, before[link[order]], after[link[order]], frames[number[order]])
 

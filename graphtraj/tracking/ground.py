@@ -9,7 +9,7 @@ import numpy as np
 from graphtraj.runtime.arrays import as_array, as_number, check_kind
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.tables import read_table, text_cells, write_rows
-from graphtraj.tracking.boxes import are_shares
+from graphtraj.tracking.boxes import are_shares, centres
 from graphtraj.tracking.records import Tracks
 
 _DEGENERATE = 1e-9  # a singular value, relative to the largest
@@ -89,13 +89,11 @@ def on_ground(tracks: Tracks, homography: Any = None, scale: float | None = None
         raise InputError("these boxes are shares of the image, not pixels. Track with --image-size")
     if scale is not None:
         scale = as_number(scale, "the scale", 1e-9, 1e6, "metres a pixel")
-        return Positions(
-            tracks.frame, tracks.id, scale * (tracks.boxes[:, :2] + tracks.boxes[:, 2:] / 2)
-        )
+        return Positions(tracks.frame, tracks.id, scale * centres(tracks.boxes))
     homography = as_array(homography, "homography", np.float64, (3, 3))
     if not np.isfinite(homography).all() or np.linalg.det(homography) == 0:
         raise InputError("the homography must be finite, and have an inverse")
-    left, top, width, height = tracks.boxes.T
+    left, top, width, height = tracks.boxes.T  # by columns, five times as fast as `feet`
     mapped = homography @ np.stack([left + width / 2, top + height, np.ones(len(left))])
     frame, identity, sides = tracks.frame, tracks.id, (mapped[2] > 0, mapped[2] < 0)
     is_below = max(sides, key=np.count_nonzero)

@@ -131,11 +131,3 @@ def pool_trackers(
 ) -> dict[str, dict[str, dict[str, float]]]:
     """`pool_measures` for each tracker, from what `measure_trackers` found on the named videos."""
     return {name: pool_measures(names, [one[name] for one in found]) for name in trackers}
-
-
-def evaluate_trackers(
-    trackers: Mapping[str, Track], videos: Sequence[Video]
-) -> dict[str, dict[str, dict[str, float]]]:
-    """`score_tracks` for each of the `trackers`."""
-    found = [measure_trackers(trackers, video) for video in videos]
-    return pool_trackers(trackers, [video.name for video in videos], found)

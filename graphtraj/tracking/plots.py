@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from graphtraj.runtime.files import atomic_path
+from graphtraj.runtime.figures import save_figure
 from graphtraj.tracking.boxes import feet
 from graphtraj.tracking.records import Detections, Tracks
 
@@ -39,5 +39,4 @@ def draw_tracks(path: str | Path, detections: Detections, tracks: Tracks) -> Non
     after.invert_yaxis()
     for axes in (before, after):
         axes.set_aspect("equal")
-    with atomic_path(Path(path)) as scratch:
-        figure.savefig(scratch, dpi=110)
+    save_figure(path, figure)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphtraj.tracking.boxes import frame_slices, iou
+from graphtraj.tracking.boxes import centres, frame_slices, iou
 from graphtraj.tracking.records import Detections, Labels, Video
 
 IMAGE_SIZE = (1920, 1080)
@@ -63,7 +63,7 @@ def simulate_crowd(
     boxes = np.stack(
         [_walk(rng, frames, fps, speed, aspect, wander) for _ in range(people)], axis=1
     )
-    centre = boxes[..., :2] + boxes[..., 2:] / 2
+    centre = centres(boxes)
     in_view = ((centre > 0) & (centre < IMAGE_SIZE)).all(axis=-1)
     (frame, person), boxes = np.nonzero(in_view), boxes[in_view]
     everyone, visibility = np.ones(len(frame), np.int64), _visibility(frame, boxes)

@@ -70,3 +70,7 @@ def test_a_flow_is_drawn_with_an_arrow_for_each_edge():
 def test_links_that_cannot_run_are_refused(link):
     with pytest.raises(ValueError, match="must have a lag"):
         MemoryFlow.from_links([*MemoryFlow(2).links, Link(*link)])
+
+
+def test_a_grid_without_cells_has_no_edges():
+    assert [part.shape for part in GridGraph(0, 4).edges(3)] == [(2, 0), (0,)]

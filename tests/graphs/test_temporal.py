@@ -161,3 +161,10 @@ def test_networkx_keeps_parallel_edges_and_lone_nodes():
     assert isinstance(exported, nx.MultiDiGraph)
     assert (exported.number_of_nodes(), exported.number_of_edges()) == (3, 2)
     assert len(to_networkx(Data(x=torch.ones(2, 1)))) == 2
+
+
+def test_networkx_reads_an_index_along_its_last_dimension():
+    edges = torch.tensor([[0, 1, 2], [1, 2, 0]])
+    exported = to_networkx(Data(edge_index=edges, edge_label_index=edges + 10, num_nodes=4))
+    expected = [(0, 1, [10, 11]), (1, 2, [11, 12]), (2, 0, [12, 10])]
+    assert list(exported.edges(data="edge_label_index")) == expected

@@ -86,7 +86,9 @@ def test_netcdf_in_any_chunks_and_any_order(chunk, order, axes):
         path = Path(folder, "a.nc")
         write_series(path, rain, edit=lambda d: d.transpose(*dims), encoding=encoding)
         found = read_radar(path).read(order)
-    assert_array_equal(found if axes.index(1) < axes.index(2) else found.mT, rain[order])
+    assert_array_equal(
+        found if axes.index(1) < axes.index(2) else found.swapaxes(1, 2), rain[order]
+    )
 
 
 def test_frames_that_were_compressed_together_are_unpacked_once(tmp_path, monkeypatch):

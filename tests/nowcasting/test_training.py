@@ -80,7 +80,9 @@ def test_a_broken_run_resumes_exactly_and_its_start_is_untouched(nowcaster, tmp_
         patch.setattr(NowcastLoop, "learn", lambda s, n, p: 1 / (n - 3) and learn(s, n, p))
         train_nowcaster(events, nowcaster, QUICK, checkpoint=checkpoint)
     with pytest.raises(InputError, match="different data"):
-        train_nowcaster([simulate_rain(12, 32, 1)], nowcaster, QUICK, None, checkpoint, True)
+        train_nowcaster(
+            [simulate_rain(12, 32, 1)], nowcaster, QUICK, checkpoint=checkpoint, resume=True
+        )
     resumed = train_nowcaster(events, nowcaster, QUICK, checkpoint=checkpoint, resume=True)
     assert_close(resumed.network.state_dict(), unbroken.network.state_dict(), rtol=0, atol=0)
     assert_close(nowcaster.network.state_dict(), Nowcaster.load().network.state_dict())

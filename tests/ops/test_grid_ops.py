@@ -62,9 +62,10 @@ def test_a_wide_layer_takes_the_kernels_and_repeats_on_any_number_of_threads(mon
     assert_close(with_gradients(ops.grid_conv, *terms)[:3], found[:3], rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("size", [1, 9])
-def test_other_kernel_sizes(size):
-    terms = conv_terms(2, 5, 9, 3, 1, size)
+@pytest.mark.parametrize("height", [1, 5, 12])
+@pytest.mark.parametrize("size", [1, 3, 9])
+def test_small_layers_and_other_kernel_sizes(size, height):
+    terms = conv_terms(2, height, 9, 3, 2, size)
     assert_close(with_gradients(ops.grid_conv, *terms), with_gradients(by_offsets, *terms))
 
 

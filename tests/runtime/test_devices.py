@@ -10,7 +10,7 @@ from graphtraj.nowcasting import simulate_rain
 from graphtraj.nowcasting.networks import render
 from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.ranks import Job, shared_results
+from graphtraj.runtime.jobs import Job, shared_results
 from tests.helpers import walkers
 from tests.runtime.replicas import TRAINERS
 

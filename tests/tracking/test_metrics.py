@@ -5,9 +5,9 @@ import pytest
 
 from graphtraj.tracking import Labels, Tracks, Video, read_videos
 from graphtraj.tracking.baselines import available_baselines, track_by_overlap
-from graphtraj.tracking.metrics import evaluate_trackers, score_tracks
+from graphtraj.tracking.metrics import score_tracks
 from graphtraj.tracking.records import Detections
-from tests.helpers import walkers
+from tests.helpers import evaluate_trackers, walkers
 
 
 def labelled(first=1):

@@ -64,8 +64,8 @@ def unpacked(raw: np.ndarray, attrs: dict[str, Any]) -> np.ndarray:
     values = numbers = raw
     if change := _SIGNS.get(str(attrs.get("_Unsigned"))):
         values = numbers = raw.view(raw.dtype.str.replace(*change))
-    if scales := [attrs[name] for name in SCALES if name in attrs]:
-        values = numbers.astype(np.result_type(np.float32, numbers, *scales))
+    if scales := [np.asarray(attrs[name]).dtype for name in SCALES if name in attrs]:
+        values = numbers.astype(np.result_type(np.float32, numbers.dtype, *scales))
         values *= attrs.get("scale_factor", 1)
         values += attrs.get("add_offset", 0)
     for fill in [fill for name in _FILLS if name in attrs for fill in np.array(attrs[name]).flat]:

@@ -9,7 +9,6 @@ forbids resizing the tensor afterwards. So callers must check shapes, and pass c
 import ctypes
 import hashlib
 import inspect
-import logging
 from array import array
 from collections.abc import Callable
 from functools import cache, partial
@@ -20,10 +19,10 @@ from typing import Annotated, Any, NamedTuple
 import numba
 import torch
 from numba import types
-from numba.core import event
 from numba.extending import intrinsic, register_jitable
 from torch import Tensor
 
+from graphtraj.ops.cpu.compiling import compile_cached
 from graphtraj.ops.cpu.simd import REGISTER_BYTES, Counts, Indices, Pointer, Values
 from graphtraj.ops.cpu.threads import run_on_threads
 
@@ -128,40 +127,6 @@ def _run_part(typing: Any, name: types.StringLiteral, part: types.Type, launch: 
 def _source_digest() -> str:
     sources = sorted(Path(__file__).parent.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-class _FirstCompilation(event.Listener):
-    """Logs once that kernels of ours are being compiled. One from the cache runs no pass."""
-
-    has_told = False
-
-    def on_start(self, started: event.Event) -> None:
-        if not self.has_told and started.data["module"].startswith("graphtraj."):
-            self.has_told = True
-            logging.getLogger(__name__).info(
-                "Compiling kernels for this machine. That takes some seconds, the first time only."
-            )
-
-    def on_end(self, _: event.Event) -> None:
-        pass
-
-
-event.register("numba:run_pass", _FirstCompilation())
-
-
-def compile_cached(
-    compiler: Callable[..., Any], function: Callable[..., Any], **options: Any
-) -> Any:
-    """Apply one of Numba's decorators, with its disk cache if any cache folder is writable."""
-    try:
-        return compiler(cache=True, error_model="numpy", **options)(function)
-    except (RuntimeError, OSError):
-        return compiler(error_model="numpy", **options)(function)
-
-
-def serial_loop(function: Callable[..., Any]) -> Any:
-    """Compile a plain loop over NumPy arrays. It is safe in threads and in forked workers."""
-    return compile_cached(numba.njit, function, nogil=True, fastmath={"reassoc", "contract"})
 
 
 def _compile(variant: _Variant) -> Any:

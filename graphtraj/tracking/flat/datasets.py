@@ -9,6 +9,7 @@ import torch
 from torch_geometric.data import Data, Dataset
 
 from graphtraj.runtime.errors import InputError
+from graphtraj.tracking.boxes import centres
 from graphtraj.tracking.flat import augmentation
 from graphtraj.tracking.flat.nodes import (
     as_nodes,
@@ -136,7 +137,7 @@ class TrackingWindows(Dataset):
             rows = rows[augmentation.doubled(rng, source.identity[rows])]
         if len(rows) > self.max_nodes:
             boxes = source.detections.boxes[rows]
-            centre = boxes[:, :2] + boxes[:, 2:] / 2
+            centre = centres(boxes)
             distance = np.linalg.norm(centre - rng.choice(centre), axis=1)
             rows = np.sort(rows[np.argsort(distance, kind="stable")[: self.max_nodes]])
         return rows

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
 
 _VOTERS = 16  # the surest boxes of the earlier frame
 _OPTIONS = 3  # boxes of the later frame that each may have become

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from graphtraj.ops.cpu.kernel import inlined, serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
+from graphtraj.ops.cpu.kernel import inlined
 from graphtraj.tracking.hierarchy.ends import HEAD, MEDIUM, TAIL
 
 LONGEST_OVERLAP = 0.4  # seconds for which a tracklet may outlast the start of its successor

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphtraj.runtime.errors import InputError
+from graphtraj.tracking.boxes import centres
 from graphtraj.tracking.clock import frame_spacing, seconds_per_frame
 from graphtraj.tracking.hierarchy.augmentation import Clip, augment, crop
 from graphtraj.tracking.hierarchy.sightings import as_sightings, join, observe
@@ -33,7 +34,7 @@ class Batch(NamedTuple):
 
 
 def _centred(boxes: np.ndarray) -> np.ndarray:
-    return np.hstack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:]])
+    return np.hstack([centres(boxes), boxes[:, 2:]])
 
 
 def _as_clip(video: Video) -> tuple[Clip, float]:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from graphtraj.ops.cpu.kernel import inlined, serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
+from graphtraj.ops.cpu.kernel import inlined
 
 HEAD, TAIL = 0, 1
 SHORT, MEDIUM, LONG = range(3)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from graphtraj.ops.cpu.kernel import inlined, serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
+from graphtraj.ops.cpu.kernel import inlined
 from graphtraj.tracking.hierarchy.ends import HEAD, LONG, MEDIUM, SHORT, SPANS, TAIL
 from graphtraj.tracking.hierarchy.geometry import hidden_share, overlap
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from graphtraj.ops.cpu.kernel import inlined, serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
+from graphtraj.ops.cpu.kernel import inlined
 
 
 @inlined

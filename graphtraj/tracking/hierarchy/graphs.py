@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
 from graphtraj.tracking.boxes import frame_bounds
 from graphtraj.tracking.hierarchy.candidates import candidate_links
 from graphtraj.tracking.hierarchy.ends import fit_ends

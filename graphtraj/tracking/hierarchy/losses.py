@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
 from graphtraj.tracking.hierarchy.datasets import Batch
 from graphtraj.tracking.hierarchy.ends import HEAD, TAIL
 from graphtraj.tracking.hierarchy.tracklets import Tracklets

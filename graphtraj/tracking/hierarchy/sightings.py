@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
 from graphtraj.tracking.boxes import frame_bounds
 from graphtraj.tracking.hierarchy.camera import camera_shift
 from graphtraj.tracking.hierarchy.geometry import cover, overlap

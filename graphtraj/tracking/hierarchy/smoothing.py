@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import ReLU, Sequential
 
 from graphtraj.nn.linear import WideLinear
-from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
 from graphtraj.tracking.hierarchy.graphs import squash
 from graphtraj.tracking.hierarchy.tracklets import Tracklets
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from graphtraj.ops.cpu.kernel import serial_loop
+from graphtraj.ops.cpu.compiling import serial_loop
 
 
 @serial_loop

@@ -5,12 +5,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.recipes import BaseRecipe
 from graphtraj.runtime.settings import build
-from graphtraj.runtime.training import fit
+from graphtraj.runtime.training import fit, seeded
 from graphtraj.tracking.hierarchy.datasets import ClipBatches
 from graphtraj.tracking.hierarchy.loops import HierarchyLoop
 from graphtraj.tracking.hierarchy.network import HierarchyNet
@@ -44,10 +42,11 @@ class Recipe(BaseRecipe):
 def train_tracker(
     videos: Sequence[Video],
     recipe: Recipe | None = None,
+    options: Mapping[str, Any] | None = None,
+    *,
     checkpoint: Path | None = None,
     resume: bool = False,
     progress: bool = False,
-    options: Mapping[str, Any] | None = None,
     hardware: Hardware | None = None,
 ) -> Tracker:
     """Train from scratch, on boxes alone. The result still uses any embeddings that it is given.
@@ -55,15 +54,14 @@ def train_tracker(
     Args:
         videos: With labels. One without detections trains on its labels' boxes.
         recipe: How to train.
+        options: Arguments of `HierarchyNet`.
         checkpoint: A file that holds the run's state after each epoch.
         resume: Whether to go on from that file, if it exists.
         progress: Whether to show a bar, and the losses of each epoch.
-        options: Arguments of `HierarchyNet`.
         hardware: What to train on. The result is on the CPU.
     """
     recipe = recipe or Recipe()
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(recipe.seed)
+    with seeded(recipe.seed):
         network = build("the tracker", HierarchyNet, options or {})
         training, validation = hold_out(videos, recipe.validation, _LEAST_HELD_OUT)
         crowds = [

@@ -6,8 +6,8 @@ from graphtraj.runtime.errors import InputError
 from graphtraj.tracking import Tracker, read_videos, simulate_crowd
 from graphtraj.tracking.flat.network import LinkNetwork
 from graphtraj.tracking.flat.settings import Settings
-from graphtraj.tracking.metrics import evaluate_trackers, score_tracks
-from tests.helpers import assert_tracks_are_the_people, walkers
+from graphtraj.tracking.metrics import score_tracks
+from tests.helpers import assert_tracks_are_the_people, evaluate_trackers, walkers
 
 
 @pytest.fixture(scope="module")

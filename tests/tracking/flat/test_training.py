@@ -12,8 +12,10 @@ from graphtraj.tracking import Tracker, simulate_crowd
 from graphtraj.tracking.boxes import iou
 from graphtraj.tracking.flat import augmentation, training
 from graphtraj.tracking.flat.datasets import TrackingWindows
+from graphtraj.tracking.flat.losses import link_loss
+from graphtraj.tracking.flat.recipes import Recipe
 from graphtraj.tracking.flat.settings import Settings
-from graphtraj.tracking.flat.training import Recipe, link_loss, train_mpntrack
+from graphtraj.tracking.flat.training import train_mpntrack
 from graphtraj.tracking.metrics import score_tracks
 from tests.helpers import with_embeddings
 
@@ -77,7 +79,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
         tmp_path / "run.ckpt",
     )
     unbroken = train_mpntrack(videos, recipe, SMALL)
-    steps, step = [], training._Training.training_step
+    steps, step = [], training.FlatLoop.training_step
 
     def counted(module, *batch):
         steps.append(module.global_step)
@@ -85,16 +87,18 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
             raise OSError("power cut")
         return step(module, *batch)
 
-    monkeypatch.setattr(training._Training, "training_step", counted)
+    monkeypatch.setattr(training.FlatLoop, "training_step", counted)
     with pytest.raises(OSError, match="power cut"):
-        train_mpntrack(videos, recipe, SMALL, checkpoint)
+        train_mpntrack(videos, recipe, SMALL, checkpoint=checkpoint)
     with pytest.raises(InputError, match="add --resume"):
-        train_mpntrack(videos, recipe, SMALL, checkpoint)
+        train_mpntrack(videos, recipe, SMALL, checkpoint=checkpoint)
     with pytest.raises(InputError, match="different seed"):
-        train_mpntrack(videos, replace(recipe, seed=1), SMALL, checkpoint, resume=True)
+        train_mpntrack(videos, replace(recipe, seed=1), SMALL, checkpoint=checkpoint, resume=True)
     with pytest.raises(InputError, match="different data"):
-        train_mpntrack([replace(videos[0], fps=5)], recipe, SMALL, checkpoint, resume=True)
-    resumed = train_mpntrack(videos, recipe, SMALL, checkpoint, resume=True)
+        train_mpntrack(
+            [replace(videos[0], fps=5)], recipe, SMALL, checkpoint=checkpoint, resume=True
+        )
+    resumed = train_mpntrack(videos, recipe, SMALL, checkpoint=checkpoint, resume=True)
     assert steps == [0, 1, 2, 3, 2, 3, 4, 5]
     assert_close(resumed.network.state_dict(), unbroken.network.state_dict(), rtol=0, atol=0)
 

@@ -8,11 +8,12 @@ import pytest
 
 from graphtraj.tracking import Detections, Tracker, read_videos, simulate_crowd
 from graphtraj.tracking.hierarchy import offline
-from graphtraj.tracking.metrics import evaluate_trackers, score_tracks
+from graphtraj.tracking.metrics import score_tracks
 from graphtraj.tracking.replay import replay
 from tests.helpers import (
     assert_no_identity_twice_in_a_frame,
     assert_tracks_are_the_people,
+    evaluate_trackers,
     walkers,
     with_embeddings,
 )

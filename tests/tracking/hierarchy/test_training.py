@@ -55,8 +55,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     train_tracker(videos, recipe).save(tmp_path / "unbroken")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(HierarchyLoop, "learn", lambda *a: 1 / 0 if a[1] == 3 else learn(*a))
-        train_tracker(videos, recipe, checkpoint)
-    resumed = train_tracker(videos, recipe, checkpoint, resume=True).network.state_dict()
+        train_tracker(videos, recipe, checkpoint=checkpoint)
+    resumed = train_tracker(videos, recipe, checkpoint=checkpoint, resume=True).network.state_dict()
     assert_close(resumed, Tracker.load(tmp_path / "unbroken").network.state_dict(), rtol=0, atol=0)
 
 
