@@ -76,6 +76,8 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmarks: peers
+	$(BIN)/python -m benchmarks.sweep
+	$(BIN)/python -m benchmarks.aggregations
 	$(BIN)/python -m benchmarks.scatter
 	$(BIN)/python -m benchmarks.layers
 	$(BIN)/python -m benchmarks.social

@@ -17,10 +17,10 @@ _WALKING = 0.4, 3.0
 _FASTEST = 70.0
 
 
-def _brisk_speed(recording: Trajectories) -> float:
+def _brisk_speed(recording: Trajectories, fps: float) -> float:
     order, begins = recording.by_agent
     moves = np.linalg.norm(np.diff(recording.position[order], axis=0), axis=1)[~begins[1:]]
-    speeds = moves / np.diff(recording.frame[order])[~begins[1:]] * recording.fps
+    speeds = moves / np.diff(recording.frame[order])[~begins[1:]] * fps
     return float(np.quantile(speeds[speeds > 0], 0.9)) if speeds.any() else 0.0
 
 
@@ -51,15 +51,17 @@ def with_time_step(
     if fps is None:
         fps = recording.spacing / check_dt(STEP if dt is None else dt)
     fps = check_fps(fps)
-    recording = replace(recording, fps=fps, clock=rows.clock)
+    timed = replace(recording, fps=fps, clock=rows.clock)
 
-    apart = f"{recording.spacing:.6g} apart in {'frame' if rows.clock == 'frame' else 'time'}"
+    # `recording` has its rows sorted already. Only lone rows take their spacing from the rate.
+    spacing = (timed if recording.by_agent[1].all() else recording).spacing
+    apart = f"{spacing:.6g} apart in {'frame' if rows.clock == 'frame' else 'time'}"
     check_dt(
-        recording.spacing / fps,
+        spacing / fps,
         f"{path}: rows are {apart}. Check --fps or --dt, or call a column of milliseconds "
         "time_ms, since the time step",
     )
-    speed = _brisk_speed(recording)
+    speed = _brisk_speed(recording, fps)
     if is_assumed and speed and not _WALKING[0] <= speed <= _WALKING[1]:
         raise InputError(
             f"{path} does not give its time step. Rows are {apart}; if that were {STEP} s, people "
@@ -77,4 +79,4 @@ def with_time_step(
             "Set it with --fps or --dt",
             stacklevel=2,
         )
-    return recording
+    return timed
