@@ -9,10 +9,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-# Importing torch makes a million objects that live to the end. Searching them for cycles, as they
-# are made and again at exit, would take a third of a small command's time.
+# Importing torch makes a million objects that live to the end, and searching them for cycles slows
+# the start and the exit. Freezing them would save more, but Triton then reports them as leaks.
 _RARE_COLLECTION = 200_000, 10, 10
-atexit.register(gc.freeze)
+atexit.register(gc.disable)
 
 
 @contextmanager

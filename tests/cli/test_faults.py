@@ -60,7 +60,10 @@ def test_a_full_disk(command, line):
     [(signal.SIGINT, (130, 0)), (signal.SIGTERM, (143, 0)), (signal.SIGKILL, (-9, 1))],
 )
 def test_a_signal_while_the_output_is_written(command, sent, expected):
-    status, _, leftovers = command(FORECAST, f"os.fsync = lambda _: os.kill(os.getpid(), {sent:d})")
+    # A shell's background job, as this run may be, ignores Ctrl-C.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    send = f"os.fsync = lambda _: os.kill(os.getpid(), {sent:d})"
+    status, _, leftovers = command(FORECAST, f"{listen}\n{send}")
     assert (status, leftovers) == expected
 
 
