@@ -124,10 +124,10 @@ def read_frames(
 
 def refuse_coarse_times(detections: Detections, table: Table) -> None:
     """Times that are cut to the second put many frames into one, whose boxes then pile up."""
+    if detections.start is None:
+        return
     frames = np.unique(detections.frame)
-    if detections.start is None or np.diff(frames).min(initial=10**9) < 0.99 * (
-        detections.fps or 1
-    ):
+    if np.diff(frames).min(initial=10**9) < 0.99 * (detections.fps or 1):
         return
     boxes = detections.boxes[detections.frame == frames[len(frames) // 2]][:500]
     if ((iou(boxes, boxes) > 0.6).sum(1) > 2).mean() > 0.7:
