@@ -53,9 +53,9 @@ def differentiate(module, x, *arguments, **options):
 )
 def test_values_and_gradients_equal_pygs(kind, options, how, shape, dim):
     x, given = torch.randn(shape, dtype=torch.float64), groups(how)
-    expected = differentiate(
-        theirs(kind, **options), x, **groups("both") if how == "ptr" else given, dim=dim
-    )
+    # Along an inner dimension, PyG's softmax takes `ptr` only with torch_scatter installed.
+    by_index = groups("unsized") | {"dim_size": 5} if "ptr" in given else given
+    expected = differentiate(theirs(kind, **options), x, **by_index, dim=dim)
     assert_close(differentiate(ours(kind, **options), x, **given, dim=dim), expected)
 
 
