@@ -13,6 +13,7 @@ from graphtraj.runtime.tables.times import (
     holds_dates,
     is_fractional,
     read_times,
+    unix_unit,
 )
 from graphtraj.tracking import columns
 from graphtraj.tracking.boxes import iou
@@ -61,13 +62,14 @@ def _rate(moments: np.ndarray) -> float:
 def _times(table: Table, fps: float | None, is_result: bool) -> Times | np.ndarray:
     """The table's timestamps with their unit, or else its frame numbers."""
     named = None if table.find(FRAME_NAMES) is not None else find_time(table)
-    if named is None and (table.names is not None or not holds_dates(table, 0)):
+    if named or (table.names is None and holds_dates(table, 0)):
+        if (times := read_times(table, *named or (0, None))).per_second:
+            return times
+    else:
         values = table.numbers([columns.required(table, "frame")], ["frame"])[:, 0]
         if table.names is not None:
             return values
-    times = read_times(table, *named or (0, None))
-    if times.per_second and (named or holds_dates(table, 0)):
-        return times
+        times = Times(values, unix_unit(values))
     moments = np.unique(times.values)
     step = _usual_step(moments) if len(moments) > 1 else 1
     is_slow = step >= _LEAST_MILLISECONDS and len(moments) >= _LEAST_FRAMES

@@ -314,3 +314,25 @@ def test_ids_as_text_stay_text_from_tracks_to_positions(write, tmp_path):
     for name in ("tracks.txt", "ground.csv"):
         ids = [line.split(",")[1] for line in (tmp_path / name).read_text().splitlines()]
         assert ids[-3:] == ["'=A1", "bob", "'=A1"]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("space", " \u00a0\u202f")
+def test_spaces_between_thousands_separate_no_columns(write, separator, space):
+    rows = [f"{frame},1_010.5,20,1_100,200,Traffic light 2" for frame in range(20)]
+    text = "\n".join(["frame,x1,y1,x2,y2,class", *rows, ""])
+    found = read_detections(write(text.replace(",", separator).replace("_", space)))
+    assert found.boxes.tolist() == [[1010.5, 20, 89.5, 180]] * 20
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_date_in_words_is_named_as_the_cause(write, separator):
+    rows = [f"3 May 2026 10:00:{second:02},Person 1,{second}.5,2" for second in range(20)]
+    text = "\n".join(["time,id,x,y", *rows, ""]).replace(",", separator)
+    with pytest.raises(InputError, match="line 2: the time is '3 May 2026 10:00:00'"):
+        read_trajectories(write(text))
+
+
+def test_tabs_and_spaces_may_both_separate(write):
+    found = read_trajectories(write("".join(f"{n}\t7\t{n}.5 2\n" for n in range(9))), dt=1)
+    assert found.position[3].tolist() == [3.5, 2]

@@ -12,10 +12,7 @@ from pandas.api.types import is_numeric_dtype
 
 from graphtraj.runtime.arrays import refuse_first
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.tables.layout import (
-    GROUPED,
-    DecimalMark,
-)
+from graphtraj.runtime.tables.layout import GROUP_SPACES, GROUPED, SPACED, DecimalMark
 
 _WHOLE = re.compile(r"[-+]?(?:0|[1-9]\d*)(?:[.,]0*|(?:[.,]\d+)?[eE]\+?\d\d?)?")
 _BLANK = re.compile(r"|nan|#?n/a|null|#[A-Z/0]+[!?]", re.IGNORECASE)  # as programs write it
@@ -85,6 +82,9 @@ class Table:
         cells = self.cells[column]
         if not is_numeric_dtype(cells):
             text = cells.astype(str).str.strip()
+            text = text.mask(
+                text.str.fullmatch(SPACED), text.str.replace(f"[{GROUP_SPACES}]", "", regex=True)
+            )
             if self.decimal is not None:
                 other = ".,".replace(self.decimal, "")
                 is_grouped = text.str.fullmatch(

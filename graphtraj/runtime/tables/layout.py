@@ -17,11 +17,14 @@ DecimalMark = Literal[".", ","] | None
 SPACES = r"\s+"
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|[-+]?inf", re.IGNORECASE)
 GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"  # thousands, with the mark filled in
+GROUP_SPACES = " \u00a0\u202f"
+SPACED = GROUPED.format(GROUP_SPACES) + r"(?:[.,]\d+)?"  # thousands, as in 1 020.5
 
 _LINES_INSPECTED = 100
 _ENOUGH_ROWS = 12  # in a row, after which no header is expected
 _LONGEST_LINE = 1_000_000  # characters
-_VALUE = re.compile(rf"{NUMBER.pattern}|\d[\d.,]*\d|[-\d/.T ]*\d:\d\d\S*", re.IGNORECASE)
+_MOMENT = r"(?:[-\d,. ]*[a-z]{3,9}[-\d,. ]* \d*|[-\d/.T ]*)\d:\d\d\S*"  # the month may be a word
+_VALUE = re.compile(rf"{NUMBER.pattern}|{SPACED}|\d[\d.,]*\d|{_MOMENT}", re.IGNORECASE)
 _COMMENT = re.compile(r"%|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 _HEADER_WORD = re.compile(r"frame|time|id$|^[xy]\d?$|left|top|width|height")
 _PLACEHOLDER = re.compile(r"(v|col|column|field|var|unnamed)?\d*")
@@ -55,7 +58,7 @@ def plain_names(names: str | Sequence[str]) -> list[str]:
 
 def split(line: str, separator: str) -> list[str]:
     if separator == SPACES:
-        line, separator = " ".join(line.split()), " "
+        line, separator = re.sub(r"\s+", " ", line.strip(), flags=re.ASCII), " "
     try:
         fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:  # a cell of over 128 kB
@@ -66,8 +69,15 @@ def split(line: str, separator: str) -> list[str]:
 def _separator(line: str) -> str:
     """The one that cuts a row into the most values, or else a header into the most names."""
     found = [separator for separator in ";\t|," if separator in line] + [SPACES]
+    if "\t" in line and not any(map(_holds_several, split(line, "\t"))):
+        found.remove(SPACES)
     values = {separator: _count_values(split(line, separator)) for separator in found}
     return max(found, key=values.__getitem__) if max(values.values()) > 1 else found[0]
+
+
+def _holds_several(cell: str) -> bool:
+    """Whether the spaces in a cell between tabs separate too. Those in `Person 1` do not."""
+    return _count_values(cell.split()) > 1 and not _VALUE.fullmatch(cell)
 
 
 def _count_values(fields: list[str]) -> int:
@@ -187,10 +197,8 @@ def find_layout(path: Path) -> Layout | None:
                 f"{path}, line {first + 1}: the row has {len(fields[first])} columns, "
                 f"but the header names only {len(names)}"
             )
-    width, usual = (
-        max(map(len, [names or [], *rows])),
-        len(names) if names else mode(map(len, rows)),
-    )
+    width = max(map(len, [names or [], *rows]))
+    usual = len(names) if names else mode(map(len, rows))
     if names is not None and all(map(_PLACEHOLDER.fullmatch, names)):
         names = None
     offset = len("".join(written[:first]).encode(errors="surrogateescape"))
