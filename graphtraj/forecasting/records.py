@@ -51,9 +51,9 @@ class Trajectories:
     @cached_property
     def by_agent(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows in the order of id and frame, and which of those are their agent's first."""
-        agent = np.unique(self.id, return_inverse=True)[1]
+        agent = self.id if self.id.dtype.kind == "i" else np.unique(self.id, return_inverse=True)[1]
         order = np.lexsort((self.frame, agent))
-        return order, np.diff(agent[order], prepend=-1) != 0
+        return order, np.diff(agent[order], prepend=agent[order[:1]] - 1) != 0
 
     @cached_property
     def digest(self) -> str:

@@ -19,8 +19,8 @@ _FASTEST = 70.0
 
 def _brisk_speed(recording: Trajectories, fps: float) -> float:
     order, begins = recording.by_agent
-    moves = np.linalg.norm(np.diff(recording.position[order], axis=0), axis=1)[~begins[1:]]
-    speeds = moves / np.diff(recording.frame[order])[~begins[1:]] * fps
+    moves = np.linalg.norm([np.diff(axis[order]) for axis in recording.position.T], axis=0)
+    speeds = moves[~begins[1:]] / np.diff(recording.frame[order])[~begins[1:]] * fps
     return float(np.quantile(speeds[speeds > 0], 0.9)) if speeds.any() else 0.0
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 from torch_geometric.data import Data
 
 
@@ -38,14 +37,15 @@ class GridGraph:
 
     def edges(self, kernel_size: int, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
         """`edge_index` [2, E] and `edge_type` [E], sorted by receiver."""
-        cells = torch.arange(self.num_nodes, device=device).view(self.height, self.width)
-        if self.num_nodes == 0:
-            return cells.view(2, 0), cells.view(0)
-        framed = pad(cells, [stencil_radius(kernel_size)] * 4, value=-1)
-        source = framed.unfold(0, kernel_size, 1).unfold(1, kernel_size, 1).flatten()
-        places = (source >= 0).nonzero().squeeze(1)
-        source, target = source.index_select(0, places), places // kernel_size**2
-        return torch.stack([source, target]), places - target * kernel_size**2
+        radius = stencil_radius(kernel_size)
+        dx, dy = (GridGraph(kernel_size, kernel_size).pos(device) - radius).t()
+        rows = torch.arange(self.height, device=device).view(-1, 1, 1) + dy
+        columns = torch.arange(self.width, device=device).view(-1, 1) + dx
+        is_inside = (rows >= 0) & (rows < self.height) & ((columns >= 0) & (columns < self.width))
+        target, kind = is_inside.flatten(0, 1).nonzero().unbind(1)
+        edge_index = target.repeat(2, 1)
+        edge_index[0] += (dy * self.width + dx).gather(0, kind)
+        return edge_index, kind.contiguous()
 
     def to_data(self, kernel_size: int) -> Data:
         """With `edge_index`, `edge_type` and `pos`. Its `subgraph(mask)` is a masked domain."""

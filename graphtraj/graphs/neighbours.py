@@ -1,12 +1,15 @@
 """The nearest detections in other frames, without a matrix of all pairs."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from graphtraj.ops.cpu.compiling import serial_loop
 from graphtraj.ops.cpu.kernel import inlined
+from graphtraj.ops.cpu.threads import part_count, thread_count
 
 # How far apart two boxes are, in box heights, for each second between them and each factor e
 # between their heights. These kept the most true links on MOT17's training halves.
@@ -22,7 +25,67 @@ def _squared_distance(rows: np.ndarray, one: int, other: int) -> Any:
     return total
 
 
+@inlined
+def offer(costs: np.ndarray, others: np.ndarray, node: int, other: int, cost: float) -> None:
+    """Keep `other` among the node's cheapest, which are in order. Both arrays are [N, k]."""
+    place = costs.shape[1] - 1
+    if cost < costs[node, place]:
+        while place > 0 and costs[node, place - 1] > cost:
+            costs[node, place] = costs[node, place - 1]
+            others[node, place] = others[node, place - 1]
+            place -= 1
+        costs[node, place], others[node, place] = cost, other
+
+
 @serial_loop
+def _search(
+    starts: np.ndarray,
+    frame: np.ndarray,
+    geometry: np.ndarray,
+    category: np.ndarray,
+    embedding: np.ndarray,
+    limits: tuple[float, float, float, float],
+    nearest: np.ndarray,
+    nodes: np.ndarray,
+) -> None:
+    """Fill in the `nearest` of some `nodes`. Frame f has the nodes `starts[f]:starts[f + 1]`."""
+    fps, max_frames, max_speed, max_distance = limits
+    xs, ys, heights, log_heights = geometry[0], geometry[1], geometry[2], geometry[3]
+    by_position, distances, own = embedding.shape[1] == 0, np.empty((1, nearest.shape[1])), 0
+    for i in nodes:
+        while starts[own + 1] <= i:
+            own += 1
+        x, y, height, found = xs[i], ys[i], heights[i], nearest[i : i + 1]
+        distances[:] = np.inf
+        # Visit frames from near to far, so that the k-th distance soon rules out the rest.
+        earlier, later = own - 1, own + 1
+        while earlier >= 0 or later < len(starts) - 1:
+            back = frame[i] - frame[starts[earlier]] if earlier >= 0 else np.inf
+            ahead = frame[starts[later]] - frame[i] if later < len(starts) - 1 else np.inf
+            other = earlier if back <= ahead else later
+            earlier, later = (earlier - 1, later) if back <= ahead else (earlier, later + 1)
+            seconds = min(back, ahead) / fps
+            slack = distances[0, -1] - _PER_SECOND * seconds if by_position else np.inf
+            if min(back, ahead) > max_frames or slack <= 0:
+                break
+            reach = min(max_speed * seconds, max_distance)
+            first, last = starts[other], starts[other + 1]
+            if last - first > 16 and slack < np.inf:
+                first += np.searchsorted(xs[first:last], x - slack * height)
+            for j in range(first, last):
+                if xs[j] > x + slack * height:
+                    break
+                squared = (xs[j] - x) ** 2 + (ys[j] - y) ** 2
+                if category[j] != category[i] or squared > (reach * (height + heights[j]) / 2) ** 2:
+                    continue
+                if by_position:
+                    resized = _PER_LOG_HEIGHT * (log_heights[j] - log_heights[i])
+                    distance = math.sqrt(squared / height**2 + resized**2) + _PER_SECOND * seconds
+                else:
+                    distance = _squared_distance(embedding, i, j)
+                offer(distances, found, 0, j, distance)
+
+
 def nearest_in_other_frames(
     frame: np.ndarray,
     geometry: np.ndarray,
@@ -35,67 +98,18 @@ def nearest_in_other_frames(
 
     Args:
         frame: [N], sorted. Within a frame, nodes are sorted by x.
-        geometry: The foot point's x and y, the height and its logarithm, [N, 4].
+        geometry: The foot point's x and y, the height and its logarithm, [4, N].
         category: [N]. Only nodes of one category are neighbours.
         embedding: [N, D]. With D = 0, nodes are ranked by position, size and time instead.
         k: How many to keep.
         limits: Frames a second; the most frames, heights a second, and heights between neighbours.
     """
-    fps, max_frames, max_speed, max_distance = limits
-    nodes, by_position = len(frame), embedding.shape[1] == 0
-    starts = [0] + [i for i in range(1, nodes) if frame[i] != frame[i - 1]] + [nodes]
-    xs = geometry[:, 0].copy()
-    nearest, distances = np.full((nodes, k), -1), np.empty(k)
-    for own in range(len(starts) - 1):
-        for i in range(starts[own], starts[own + 1]):
-            x, y, height, log_height = (
-                geometry[i, 0],
-                geometry[i, 1],
-                geometry[i, 2],
-                geometry[i, 3],
-            )
-            distances[:] = np.inf
-            # Visit frames from near to far, so that the k-th distance soon rules out the rest.
-            earlier, later = own - 1, own + 1
-            while earlier >= 0 or later < len(starts) - 1:
-                back = frame[i] - frame[starts[earlier]] if earlier >= 0 else np.inf
-                ahead = frame[starts[later]] - frame[i] if later < len(starts) - 1 else np.inf
-                other = earlier if back <= ahead else later
-                earlier, later = (earlier - 1, later) if back <= ahead else (earlier, later + 1)
-                seconds = min(back, ahead) / fps
-                slack = distances[k - 1] - _PER_SECOND * seconds if by_position else np.inf
-                if min(back, ahead) > max_frames or slack <= 0:
-                    break
-                reach = min(max_speed * seconds, max_distance)
-                first, last = starts[other], starts[other + 1]
-                if last - first > 16 and slack < np.inf:
-                    first += np.searchsorted(xs[first:last], x - slack * height)
-                for j in range(first, last):
-                    if xs[j] > x + slack * height:
-                        break
-                    squared = (xs[j] - x) ** 2 + (geometry[j, 1] - y) ** 2
-                    if (
-                        category[j] != category[i]
-                        or squared > (reach * (height + geometry[j, 2]) / 2) ** 2
-                    ):
-                        continue
-                    if by_position:
-                        resized = _PER_LOG_HEIGHT * (geometry[j, 3] - log_height)
-                        distance = (
-                            math.sqrt(squared / height**2 + resized**2) + _PER_SECOND * seconds
-                        )
-                    else:
-                        distance = _squared_distance(embedding, i, j)
-                    place = k
-                    while place > 0 and distance < distances[place - 1]:
-                        place -= 1
-                        if place < k - 1:
-                            distances[place + 1], nearest[i, place + 1] = (
-                                distances[place],
-                                nearest[i, place],
-                            )
-                    if place < k:
-                        distances[place], nearest[i, place] = distance, j
+    starts = np.flatnonzero(np.diff(frame, prepend=-np.inf, append=np.inf))
+    nearest, threads = np.full((len(frame), k), -1), thread_count(len(frame) * k)
+    search = partial(_search, starts, frame, geometry, category, embedding, limits, nearest)
+    pieces = np.array_split(np.arange(len(frame)), part_count(threads))
+    with ThreadPoolExecutor(threads) as pool:
+        list((map if threads == 1 else pool.map)(search, pieces))
     return nearest
 
 

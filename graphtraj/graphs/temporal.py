@@ -9,16 +9,16 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import BaseTransform
 
-from graphtraj import ops
 from graphtraj.graphs.neighbours import linked_pairs, nearest_in_other_frames
 
 _BLOCK = 1 << 18  # elements that are gathered at once, so that they stay in the cache
 
 
-def _foot_geometry(boxes: Tensor) -> Tensor:
-    """x and y of the foot point, height, and the logarithms of height and width, [N, 5]."""
+def _foot_geometry(boxes: Tensor) -> list[Tensor]:
+    """x and y of the foot point, the logarithms of height and width, and the height. Each is [N],
+    in float64, since a move is a small difference of large coordinates."""
     left, top, width, height = boxes.double().unbind(1)
-    return torch.stack([left + width / 2, top + height, height, height.log(), width.log()], dim=1)
+    return [left + width / 2, top + height, height.log(), width.log(), height]
 
 
 def link_features(
@@ -40,19 +40,20 @@ def link_features(
         fps: Frames a second, as one number or for each link.
         embedding: Appearance, [N, D].
     """
-    geometry, parts = _foot_geometry(boxes), []
-    width = 16 if embedding is None else 16 + embedding.shape[1]
+    nodes, parts = torch.stack([frame.double(), *_foot_geometry(boxes)], dim=1), []
+    width = 6 if embedding is None else 6 + embedding.shape[1]
     for earlier, later in links.split(max(_BLOCK // width, 1), dim=1):
-        start, end = geometry.index_select(0, earlier), geometry.index_select(0, later)
-        part = torch.zeros(len(start), 6, dtype=torch.float32, device=boxes.device)
-        part[:, 1:3] = (end[:, :2] - start[:, :2]) / ((start[:, 2:3] + end[:, 2:3]) / 2)
-        part[:, 3:5] = end[:, 3:] - start[:, 3:]
+        start, end = nodes.index_select(0, earlier), nodes.index_select(0, later)
+        part, height = end - start, (start[:, 5] + end[:, 5]) / 2
+        part[:, 1] /= height
+        part[:, 2] /= height
+        part[:, 5] = 0
         if embedding is not None:
             move = embedding.index_select(0, earlier) - embedding.index_select(0, later)
             part[:, 5] = torch.linalg.vector_norm(move, dim=1)
-        parts.append(part)
+        parts.append(part.float())
     features = torch.cat(parts)
-    features[:, 0] = (frame.index_select(0, links[1]) - frame.index_select(0, links[0])) / fps
+    features[:, 0] /= fps
     return features
 
 
@@ -60,16 +61,17 @@ def flow_labels(edge_index: Tensor, frame: Tensor, identity: Tensor) -> Tensor:
     """1 for each edge that joins a detection to the nearest of its identity, before or after it,
     among those it has an edge to; else 0. Identity -1 marks a false detection. [E], float32."""
     source, target = edge_index
-    own = identity.index_select(0, source)
-    same = ((own == identity.index_select(0, target)) & (own != -1)).nonzero().squeeze(1)
-    source, target = source.index_select(0, same), target.index_select(0, same)
-    gap = frame.index_select(0, target) - frame.index_select(0, source)
+    own, time = identity.gather(0, source), frame.double()
+    gap = time.gather(0, target).sub_(time.gather(0, source))
+    is_other, is_ahead = (own != identity.gather(0, target)) | (own == -1) | (gap == 0), gap > 0
+    gap = gap.abs_().masked_fill_(is_other, torch.inf)
     # Each node has a side for its past and one for its future.
-    sides = torch.cat([2 * source + (gap > 0), 2 * target + (gap < 0)])
-    gaps = gap.abs().double().where(gap != 0, torch.inf).repeat(2)
-    least = ops.scatter(gaps, sides, dim_size=2 * len(frame), reduce="min").index_select(0, sides)
-    is_nearest = (gaps == least).view(2, -1).all(0) & (gap != 0)
-    return own.new_zeros(len(own), dtype=torch.float32).index_copy_(0, same, is_nearest.float())
+    sides = (2 * source).add_(is_ahead), (2 * target).add_(~is_ahead)
+    least = gap.new_full([2 * len(frame)], torch.inf)
+    for side in sides:
+        least.scatter_reduce_(0, side, gap, "amin")
+    is_nearest = (gap == least.gather(0, sides[0])) & (gap == least.gather(0, sides[1]))
+    return (is_nearest & ~is_other).float()
 
 
 class TemporalGraph(BaseTransform):
@@ -118,12 +120,13 @@ class TemporalGraph(BaseTransform):
             .expand(graphs)
         )
 
-        geometry, frames = _foot_geometry(boxes.detach())[:, :4].cpu().numpy(), frame.cpu().numpy()
+        x, y, log_height, _, height = _foot_geometry(boxes.detach().cpu())
+        geometry, frames = np.stack([x, y, height, log_height]), frame.cpu().numpy()
         category = np.asarray(torch.as_tensor(data.get("category", batch)).cpu(), dtype=np.int64)
         appearance = np.empty((len(frames), 0), np.float32)
         if embedding is not None and self.rank_by == "embedding":
             appearance = embedding.detach().float().cpu().numpy()
-        order = np.lexsort([*geometry.T[::-1], frames, batch.cpu().numpy()])
+        order = np.lexsort([*geometry[::-1], frames, batch.cpu().numpy()])
         found = [np.empty((2, 0), np.int64)]
         for nodes, rate in zip(
             np.split(order, batch.bincount().cumsum(0)[:-1].tolist()), fps, strict=True
@@ -131,7 +134,7 @@ class TemporalGraph(BaseTransform):
             if len(nodes):
                 columns = (
                     frames[nodes].astype(np.float64),
-                    geometry[nodes],
+                    geometry.take(nodes, 1),
                     category[nodes],
                     appearance[nodes],
                 )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from graphtraj.graphs.neighbours import offer
 from graphtraj.ops.cpu.compiling import serial_loop
 from graphtraj.ops.cpu.kernel import inlined
 from graphtraj.tracking.hierarchy.ends import HEAD, MEDIUM, TAIL
@@ -26,20 +27,6 @@ def _cost(tail: Any, head: Any, leaving: Any, arriving: Any) -> float:
         miss = min(miss, abs(across - gap * line.still_vx) + 1.5 * abs(down - gap * line.still_vy))
     resizing = abs(leaving.height - arriving.height) / height
     return miss / (size * (0.9 + 1.2 * np.sqrt(abs(gap)))) + resizing / (1.5 + abs(gap))
-
-
-@inlined
-def _offer(costs: np.ndarray, others: np.ndarray, node: int, other: int, cost: float) -> None:
-    """Keep `other` among the node's cheapest, which are in order."""
-    place = costs.shape[1] - 1
-    if cost < costs[node, place]:
-        while place > 0 and costs[node, place - 1] > cost:
-            costs[node, place], others[node, place] = (
-                costs[node, place - 1],
-                others[node, place - 1],
-            )
-            place -= 1
-        costs[node, place], others[node, place] = cost, other
 
 
 @serial_loop
@@ -85,8 +72,8 @@ def _search(
             cost = _cost(tail, head, leaving, lines[other, HEAD, MEDIUM])
             # Of two pieces on one path, the nearer in time must not be crowded out.
             cost += 0.03 * np.sqrt(abs(head.time - tail.time))
-            _offer(costs[TAIL], others[TAIL], one, other, cost)
-            _offer(costs[HEAD], others[HEAD], other, one, cost)
+            offer(costs[TAIL], others[TAIL], one, other, cost)
+            offer(costs[HEAD], others[HEAD], other, one, cost)
 
     links, found, size = np.empty((2, 2 * count * k), np.int64), np.empty(2 * count * k), 0
     for node in range(count):
