@@ -38,11 +38,9 @@ class PlainMPNTrack(nn.Module):
         self.future_mlp = sequential(conv.future_mlp.lins)
         self.node_mlp = sequential([conv.lin])
         self.classifier = sequential(model.classifier.lins, plain_last=True)
-        self.aggr, self.steps, self.classified = (
-            conv.aggr,
-            model.num_steps,
-            model.num_classified_steps,
-        )
+        self.aggr = conv.aggr
+        self.steps = model.num_steps
+        self.classified = model.num_classified_steps
         self.reattach_nodes, self.reattach_edges = model.reattach_nodes, model.reattach_edges
 
     def _aggregate(self, messages: Tensor, target: Tensor, nodes: int) -> Tensor:

@@ -46,10 +46,8 @@ def _forecast(out: Path, seed: int, device: str) -> None:
     from graphtraj.forecasting.evaluation import evaluate_forecaster
     from graphtraj.forecasting.plots import draw_forecast
 
-    walkers, forecaster = (
-        simulate_walkers(people=40, steps=160, seed=seed),
-        Forecaster.load(device=device),
-    )
+    walkers = simulate_walkers(people=40, steps=160, seed=seed)
+    forecaster = Forecaster.load(device=device)
     result = forecaster.predict_table(walkers, at=float(walkers.frame[len(walkers) // 2]))
     draw_forecast(out / "futures.png", walkers, result)
     print(

@@ -19,7 +19,7 @@ from graphtraj.forecasting.validation import (
 )
 from graphtraj.forecasting.windows import runs_of_size
 from graphtraj.runtime.arrays import as_number, check_count, check_kind
-from graphtraj.runtime.devices import device_of
+from graphtraj.runtime.devices import device_of, seeded
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.pipelines import Pipeline
 
@@ -114,13 +114,7 @@ class Forecaster(Pipeline):
         sizes = np.unique(batch, return_counts=True)[1]
         ptr, parts = np.cumsum([0, *sizes]), []
         device = device_of(self.network)
-        gpus = [device.index] if device.type == "cuda" else []
-        with torch.inference_mode(), torch.random.fork_rng(gpus):
-            for generator in (
-                torch.default_generator,
-                *(torch.cuda.default_generators[n] for n in gpus),
-            ):
-                generator.manual_seed(int(as_number(seed, "seed", 0, 2**53)))
+        with torch.inference_mode(), seeded(int(as_number(seed, "seed", 0, 2**53)), device):
             for run in runs_of_size(sizes, _AGENTS_AT_ONCE):
                 first, last = ptr[run.start], ptr[run.stop]
                 wanted = targets[slice(*np.searchsorted(targets, [first, last]))] - first

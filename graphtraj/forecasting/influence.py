@@ -11,7 +11,7 @@ from graphtraj.forecasting.records import OBSERVED, Forecast
 from graphtraj.forecasting.validation import as_history
 from graphtraj.models import SocialCircleBackbone
 from graphtraj.models.motion import displacements, heading_of
-from graphtraj.ops.reference import polar, sector_of
+from graphtraj.ops.geometry import polar, sector_of
 from graphtraj.runtime.devices import device_of
 from graphtraj.runtime.errors import InputError
 

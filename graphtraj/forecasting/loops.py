@@ -14,8 +14,8 @@ from graphtraj.forecasting.windows import Scenes
 from graphtraj.models import FanNet, SocialGANDiscriminator
 from graphtraj.models.motion import displacements
 from graphtraj.ops import scatter
+from graphtraj.runtime.devices import has_fast_bfloat16
 from graphtraj.runtime.loops import NumberedSteps
-from graphtraj.runtime.muon import has_fast_bfloat16
 
 _RELAXED = 0.1  # of the steps, in which every future is drawn to the truth, ever less
 _RELAXATION = 0.3
@@ -42,7 +42,7 @@ class WinnerTakesAll(_Loop):
         is_mixed = self.chooses_precision and has_fast_bfloat16(self.device)
         with torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext():
             loss = self._loss(step, _RELAXATION * max(1 - progress / _RELAXED, 0))
-        self.descend(loss, self.network, *self.all_optimizers())
+        self.descend(loss)
         return {"training_loss": loss}
 
     def _loss(self, step: int, relaxation: float) -> Tensor:
@@ -82,7 +82,7 @@ class Adversarial(_Loop):
 
     def learn(self, step: int, progress: float) -> dict[str, Tensor]:
         recipe, models, losses = self.recipe, Adversaries(self.network, self.discriminator), {}
-        of_generator, of_discriminator = self.all_optimizers()
+        of_generator, of_discriminator = self.optimizers()  # type: ignore[misc]
         first = step * (recipe.discriminator_steps + 1)
         for number in range(first + 1, first + 1 + recipe.discriminator_steps):
             losses["discriminator_loss"] = models.discriminator_loss(*self._arguments(number, 1))

@@ -11,8 +11,7 @@ from torch.nn import Module
 from graphtraj import ops
 from graphtraj.models import MSN, EV2Net, FanNet, SocialGAN, TrajectoryTransformer, V2Net
 from graphtraj.models.motion import displacements
-from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.settings import build
+from graphtraj.runtime.settings import ModelSettings
 
 MODELS: dict[str, type[Module]] = {
     "default": FanNet,
@@ -28,22 +27,13 @@ _ROWS_AT_ONCE = 20_000  # futures; this bounds the working memory
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What a forecaster's weights belong to. Stored in the model file."""
+class Settings(ModelSettings):
+    """A forecaster's. `trained_on` has a digest of each recording."""
 
-    model: str = "default"
-    """One of `MODELS`."""
-    network: dict[str, Any] = field(default_factory=dict)
-    """Arguments of that model's class."""
-    trained_on: list[str] = field(default_factory=list)
-    """A digest of each recording that it was trained or validated on."""
     priors: list[list[float]] = field(default_factory=list)
     """For each `pace_class`, how often each style of a backbone came closest in training."""
 
-    def build(self) -> Module:
-        if self.model not in MODELS:
-            raise InputError(f"the model must be one of {', '.join(MODELS)}, not {self.model!r}")
-        return build(self.model, MODELS[self.model], self.network)
+    models = MODELS
 
 
 def futures(
@@ -56,9 +46,8 @@ def futures(
         context, noise = network.encode(history, batch), network.draw_noise(batch)
         pieces = noise.split(max(_ROWS_AT_ONCE // len(batch), 1), dim=1)
         moves = torch.cat([network.decode(context, history, batch, z)[targets] for z in pieces], 1)
-        return history[targets, None, -1:] + _most_central_first(
-            moves.cumsum(2), batch[targets]
-        ), None
+        offsets = _most_central_first(moves.cumsum(2), batch[targets])
+        return history[targets, None, -1:] + offsets, None
     seen = network.observe(history, batch, targets)
     size = _ROWS_AT_ONCE // (20 if network.second_stage is None else 400)
     parts = (seen.of(slice(at, at + size)) for at in range(0, len(targets), size))

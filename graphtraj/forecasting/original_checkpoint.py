@@ -10,7 +10,7 @@ import torch
 from torch.serialization import add_safe_globals, clear_safe_globals, get_safe_globals
 
 from graphtraj.forecasting.networks import Settings
-from graphtraj.models.social_gan_weights import generator_weights
+from graphtraj.models.social_gan_weights import read_generator
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.model_files import restore
 
@@ -52,7 +52,7 @@ def read_original_checkpoint(path: Path) -> tuple[Settings, torch.nn.Module] | N
     except (RuntimeError, EOFError, OSError, ValueError, LookupError, struct.error):
         raise InputError(f"{path} is damaged, or is not a model file") from None
     try:
-        arguments, (sizes, weights) = checkpoint["args"], generator_weights(checkpoint["g_state"])
+        arguments, (sizes, weights) = checkpoint["args"], read_generator(checkpoint["g_state"])
         options = {
             "horizon": int(arguments.get("pred_len", 12)),
             "noise_type": arguments.get("noise_type", "gaussian"),

@@ -19,10 +19,10 @@ from graphtraj.forecasting.records import HORIZON, OBSERVED, Trajectories
 from graphtraj.forecasting.sampling import TrainingScenes
 from graphtraj.forecasting.windows import Scenes, Windows
 from graphtraj.models import SocialCircleBackbone, SocialGAN, SocialGANDiscriminator
-from graphtraj.runtime.devices import Hardware
+from graphtraj.runtime.devices import Hardware, seeded
 from graphtraj.runtime.errors import InputError
 from graphtraj.runtime.settings import build
-from graphtraj.runtime.training import fit, seeded
+from graphtraj.runtime.training import fit
 
 _VALIDATION_TARGETS = 3000
 _VALIDATION_BATCHES = 8
@@ -115,11 +115,7 @@ def style_priors(network: SocialCircleBackbone, scenes: TrainingScenes) -> list[
 
 
 def _check_steps(forecaster: Forecaster) -> None:
-    try:
+    with forecaster.settings.on_trial():
         steps = forecaster.predict(np.zeros((1, OBSERVED, 2))).paths.shape[2]
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(
-            f"the model cannot run with {forecaster.settings.network}: {error}"
-        ) from None
     if steps != HORIZON:
         raise InputError(f"training needs a model that forecasts {HORIZON} steps, not {steps}")

@@ -78,10 +78,8 @@ def as_trajectories(
     `frame` grows in a second."""
     check_count(position, MOST_ROWS, "rows")
     position = as_array(position, "position", np.float64, ("R", 2))
-    frame, id = (
-        as_array(frame, "frame", np.float64, (len(position),)),
-        as_array(id, "id", None, (len(position),)),
-    )
+    frame = as_array(frame, "frame", np.float64, (len(position),))
+    id = as_array(id, "id", None, (len(position),))
     refuse_first(pd.isna(id), place, lambda _: "the id is missing")
     fps = check_fps(fps)
     refuse_first(

@@ -10,10 +10,9 @@ from torch.nn.functional import avg_pool2d, gelu, softplus
 from graphtraj import ops
 from graphtraj.graphs import GridGraph, MemoryFlow, upstream_edges
 from graphtraj.models.fields import CELL, shifted, smooth, trajectories
-from graphtraj.models.rain_features import FEATURES, LEVELS, SURROUNDINGS, Observed, observe
+from graphtraj.models.rain_features import BANDS, FEATURES, LEVELS, SURROUNDINGS, Observed, observe
 from graphtraj.nn import RecurrentStack, STLSTMCell
 
-_BANDS = 5
 _STEERING = 4  # other velocities that a cell may lean to, standing still among them
 _CONDITIONS = 10
 _STEPS, _PIXELS = (4.0, 20.0), (0.8, 4.0)  # minutes and km that the network can tell apart
@@ -100,7 +99,7 @@ class DriftRNN(Module):
             if lead > 0:
                 out = self.head(torch.cat([h, x], dim=2)).mT.unflatten(2, frame.shape[2:])
                 cells.append(_decode(out, minutes, paths[:, :, lead - 1], frame, lasting))
-        plan = Plan(seen.pyramid, torch.stack([lead.movedim(1, 3) for lead in cells], dim=1))
+        plan = Plan(seen.pyramid, torch.stack([of_lead.movedim(1, 3) for of_lead in cells], dim=1))
         return _calibrated(plan) if self.calibrate and not self.training else plan
 
     @staticmethod
@@ -124,7 +123,7 @@ def _calibrated(plan: Plan) -> Plan:
         roots = ops.warp_mix(pyramid, torch.cat([displacement, mix], dim=4), *places).relu()
         return smooth(avg_pool2d(roots.square().square(), CELL // 4), _REACH) + _LIGHT
 
-    unchanged = mix.new_tensor([0, *[1] * _BANDS, 0, 0, 1]).expand_as(mix)
+    unchanged = mix.new_tensor([0, *[1] * BANDS, 0, 0, 1]).expand_as(mix)
     gain = _LEAST_GAIN * (mean_square(unchanged) / mean_square(mix)) ** 0.25
     gain = gain.clamp(_LEAST_GAIN, _MOST_GAIN).unsqueeze(4)
     return Plan(pyramid, torch.cat([displacement, gain * mix], dim=4))
@@ -137,16 +136,16 @@ def _conditions(seen: Observed, step_minutes: Tensor, pixel_km: Tensor) -> Tenso
         (vector.square().sum(1) + 1e-6).sqrt() for vector in (main, *(o - main for o in others))
     ]
     rain, coverage = seen.features[:, :, :2].unbind(2)
-    lasting = rain.sum(1) / coverage.sum(1).clamp(min=1)
+    usual = rain.sum(1) / coverage.sum(1).clamp(min=1)
     scales = (step_minutes.clamp(*_STEPS) / 8).log(), (pixel_km.clamp(*_PIXELS) / 1.5).log()
-    uniform = (scale.view(-1, 1, 1).expand_as(lasting) for scale in scales)
-    return torch.stack([*map(torch.log1p, speeds), lasting, coverage.amax(1), *uniform], dim=1)
+    uniform = (scale.view(-1, 1, 1).expand_as(usual) for scale in scales)
+    return torch.stack([*map(torch.log1p, speeds), usual, coverage.amax(1), *uniform], dim=1)
 
 
 def _decode(out: Tensor, minutes: Tensor, paths: Tensor, frame: Tensor, lasting: Tensor) -> Tensor:
     """One lead of `Plan.cells`. An untrained head extrapolates, and lets small scales fade."""
-    bands, changes, rest, steering, offsets = out.split([_BANDS, 2, 1, _STEERING, 3], dim=1)
-    lifetimes = 10 * 2.0 ** torch.arange(_BANDS, device=out.device).view(-1, 1, 1)
+    bands, changes, rest, steering, offsets = out.split([BANDS, 2, 1, _STEERING, 3], dim=1)
+    lifetimes = 10 * 2.0 ** torch.arange(BANDS, device=out.device).view(-1, 1, 1)
     bands = 2 * (bands - (1 + 2 * minutes / lifetimes).log()).sigmoid()
     others = torch.cat([paths[1:], torch.zeros_like(paths[:1])]) - paths[0]
     displacement = paths[0] + (others * steering.tanh().transpose(0, 1).unsqueeze(2)).sum(0)

@@ -102,10 +102,8 @@ class FanNet(Module):
             )
             for _ in range(num_blocks)
         )
-        self.norm, self.head = (
-            LayerNorm(channels),
-            WideLinear(channels, futures * (2 * _HORIZON + 1)),
-        )
+        self.norm = LayerNorm(channels)
+        self.head = WideLinear(channels, futures * (2 * _HORIZON + 1))
         with torch.no_grad():  # the futures start apart, so that each wins somewhere
             self.head.weight *= 0.1
             apart = 0.25 * torch.randn(futures, 2).repeat(1, _HORIZON)
@@ -125,10 +123,8 @@ class FanNet(Module):
         targets = torch.arange(len(history), device=history.device) if targets is None else targets
         dtype, pos, count = self.head.weight.dtype, history[:, -1], len(targets)
         source, target = scene_edges(pos, batch, k=self.neighbours, loop=False, targets=targets)
-        offset, moves = (
-            (pos[source] - pos[targets[target]]).to(dtype),
-            displacements(history).to(dtype),
-        )
+        offset = (pos[source] - pos[targets[target]]).to(dtype)
+        moves = displacements(history).to(dtype)
         own = moves[targets]
         # One who stands still faces the others, so that its futures too turn with the scene.
         company = ops.scatter(offset, target, dim_size=count)
@@ -138,10 +134,8 @@ class FanNet(Module):
         own, known = _complex(own) * back, ~history[targets, :-1, 0].isnan()
         speed = own[:, -3:].abs().mean(1, keepdim=True)
         x = self.own(_own_features(own, known.to(dtype), speed)).to(dtype)
-        velocity, unit = (
-            _complex(torch.stack([moves[:, -1], moves[:, -5:].mean(1)], 1)),
-            speed + _SLOW,
-        )
+        velocity = _complex(torch.stack([moves[:, -1], moves[:, -5:].mean(1)], 1))
+        unit = speed + _SLOW
         pair = _complex(offset).unsqueeze(1), velocity[source], velocity[targets[target]]
         offset, theirs, ours = (part * back[target] for part in pair)
         features = _pair_features(offset.squeeze(1), theirs, ours, unit[target, 0])

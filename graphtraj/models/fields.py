@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
-from graphtraj.ops.reference import sampled
+from graphtraj.ops.geometry import sampled
 
 CELL = 8  # pixels to the side of a cell
 

@@ -7,21 +7,12 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from graphtraj.models.original_weights import read_mlp
+from graphtraj.models.mpntrack_weights import read_mpntrack
 from graphtraj.nn import EdgeUpdate, TimeAwareConv, TimeAwareMetaLayer, split_by_time
 from graphtraj.nn.linear import WideLinear
 from graphtraj.nn.mlp import relu_mlp
 
 Hidden = int | Sequence[int]
-
-_ORIGINAL_MLPS = {
-    "node_encoder": "encoder.node_mlp.fc_layers",
-    "edge_encoder": "encoder.edge_mlp.fc_layers",
-    "step.edge_model.mlp": "MPNet.edge_model.edge_mlp.fc_layers",
-    "step.node_model.past_mlp": "MPNet.node_model.flow_in_mlp.fc_layers",
-    "step.node_model.future_mlp": "MPNet.node_model.flow_out_mlp.fc_layers",
-    "classifier": "classifier.edge_mlp.fc_layers",
-}
 
 
 class MPNTrack(torch.nn.Module):
@@ -120,10 +111,8 @@ class MPNTrack(torch.nn.Module):
         if self.cnn is not None:
             seen = self.cnn(x)
             x, embedding = (seen, seen) if isinstance(seen, Tensor) else seen
-            distance = (embedding[edge_index[0]] - embedding[edge_index[1]]).norm(
-                dim=1, keepdim=True
-            )
-            edge_attr = torch.cat([edge_attr, distance], dim=1)
+            change = embedding[edge_index[0]] - embedding[edge_index[1]]
+            edge_attr = torch.cat([edge_attr, change.norm(dim=1, keepdim=True)], dim=1)
         nodes = initial_nodes = self.node_encoder(x)
         edges = initial_edges = self.edge_encoder(edge_attr)
 
@@ -146,32 +135,11 @@ class MPNTrack(torch.nn.Module):
 
         `settings` are the arguments that weights do not show, such as `aggr` and `num_steps`.
         """
-        mlps = {ours: read_mlp(state_dict, theirs) for ours, theirs in _ORIGINAL_MLPS.items()}
-        nodes, edges, update, message, _, classifier = (mlp.channels for mlp in mlps.values())
-        node_width = message[0] - edges[-1]
-        sizes: dict[str, Any] = {
-            "in_channels": nodes[0],
-            "edge_dim": edges[0] - (settings.get("cnn") is not None),
-            "node_channels": nodes[-1],
-            "edge_channels": edges[-1],
-            "reattach_nodes": node_width > nodes[-1],
-            "reattach_edges": update[0] - 2 * node_width > edges[-1],
-            "node_encoder_hidden": nodes[1:-1],
-            "edge_encoder_hidden": edges[1:-1],
-            "edge_hidden": update[1:-1],
-            "message_hidden": message[1:-1],
-            "classifier_hidden": classifier[1:-1],
-            "batch_norm": any(mlp.has_batch_norm for mlp in mlps.values()),
-        }
+        sizes, weights, without_norm = read_mpntrack(state_dict, settings.get("cnn") is not None)
         model = cls(**(sizes | settings))
-        for name, mlp in mlps.items():
-            if not mlp.has_batch_norm:  # the authors set it for each MLP apart
-                norms = model.get_submodule(f"{name}.norms")
-                for number, _ in list(norms.named_children()):
-                    norms.add_module(number, torch.nn.Identity())
-            model.get_submodule(name).load_state_dict(mlp.state)
-        combine = read_mlp(state_dict, "MPNet.node_model.node_mlp").state
-        model.step.node_model.lin.load_state_dict(
-            {"weight": combine["lins.0.weight"], "bias": combine["lins.0.bias"]}
-        )
+        for name in without_norm:
+            mlp: Any = model.get_submodule(name)
+            mlp.norms = torch.nn.ModuleList(torch.nn.Identity() for _ in mlp.norms)
+        own = {} if model.cnn is None else model.cnn.state_dict(prefix="cnn.")
+        model.load_state_dict(weights | own)
         return model

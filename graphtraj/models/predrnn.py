@@ -62,7 +62,7 @@ class PredRNN(Module):
             `"causal"`.
         flow: A `MemoryFlow` or its kind, by default the one that goes with the cell. Where a layer
             has the state Z, it is a `GradientHighway` as wide as the one below.
-        memory_channels: Of M, in all layers. By default the first layer's width.
+        memory_channels: Of M, in all layers. By default the first layer's width. ConvLSTM has none.
         decoder: Whether a second stack forecasts, from the first one's states and the last frame.
         decoupling: Whether `rollout` gives PredRNN-V2's loss.
         layer_norm: The number of nodes, if each convolution is to be normalised over them.
@@ -103,6 +103,8 @@ class PredRNN(Module):
 
         self.in_channels, self.patch_size = in_channels, patch_size
         self.flow = flow if isinstance(flow, MemoryFlow) else MemoryFlow(len(widths), flow or kind)
+        if decoupling and any(link.state == "z" for link in self.flow.links):
+            raise ValueError("decoupling needs a flow without a highway")
         self.checkpointing, channels = checkpointing, in_channels * patch_size**2
 
         def stack() -> RecurrentStack:

@@ -14,8 +14,8 @@ IMPOSSIBLE = 1000.0  # mm/h; more is read as not seen
 
 FEATURES = 9
 SURROUNDINGS = 7  # the feature that is the mean rain around a cell
-LEVELS = 8
-_BLURS = 5  # rounds
+BANDS = 5
+LEVELS = BANDS + 3
 _FILL = 0.03  # the coverage at which a level takes half of its value from the next coarser one
 _RADIUS = 4.0  # of the surroundings, in cells
 
@@ -78,7 +78,7 @@ def _pyramid(roots: Tensor, seen: Tensor, velocity: Tensor, around: Tensor) -> T
     before = shifted(before, resized(velocity, CELL), "zeros")
     change = blur(last[:, :1] * before[:, 1:] - before[:, :1] * last[:, 1:], 2)
     levels = [last + before * (1 - last[:, 1:])]  # the frame before fills holes in the last
-    for number in range(_BLURS):
+    for number in range(BANDS):
         levels.append(blur_round(levels[-1], number))
     del levels[1]  # too like the pixels themselves
 

@@ -10,7 +10,7 @@ from torch.nn.functional import linear, pad
 
 from graphtraj import ops
 from graphtraj.models.motion import check_history, displacements
-from graphtraj.models.social_gan_weights import discriminator_weights, generator_weights
+from graphtraj.models.social_gan_weights import read_discriminator, read_generator
 from graphtraj.nn import SocialGridConv, SocialPoolConv
 from graphtraj.nn.fusion import is_hooked
 from graphtraj.nn.mlp import relu_mlp
@@ -35,9 +35,8 @@ class _Recurrence(Module):
         moves = pad(displacements(path), (0, 0, 1, 0)).to(self.embedding.weight.dtype)
         if not self.is_fusable():
             return self(moves.transpose(0, 1))[0][-1]
-        return ops.lstm(moves, moves.new_zeros(len(moves), self.lstm.hidden_size), *self.folded())[
-            0
-        ]
+        first = moves.new_zeros(len(moves), self.lstm.hidden_size)
+        return ops.lstm(moves, first, *self.folded())[0]
 
     def is_fusable(self) -> bool:
         """Off the CPU, torch's own LSTM is the faster."""
@@ -179,10 +178,7 @@ class SocialGAN(Module):
 
     def decode(self, context: Tensor, history: Tensor, batch: Tensor, noise: Tensor) -> Tensor:
         """Displacements [N, K, horizon, 2], from what `encode` gave and `noise` [N, K, Z]."""
-        if noise.dim() != 3 or (noise.shape[0], noise.shape[2]) != (
-            len(batch),
-            self.noise_channels,
-        ):
+        if noise.dim() != 3 or noise.shape[::2] != (len(batch), self.noise_channels):
             wanted = f"[{len(batch)}, K, {self.noise_channels}]"
             raise ValueError(f"noise must have shape {wanted}, not {list(noise.shape)}")
         samples = noise.shape[1]
@@ -228,7 +224,7 @@ class SocialGAN(Module):
 
         `settings` are the arguments that weights do not show, such as `noise_per` and `grid_side`.
         """
-        sizes, weights = generator_weights(state_dict)
+        sizes, weights = read_generator(state_dict)
         model = cls(**(sizes | settings))
         model.load_state_dict(weights)
         return model
@@ -269,13 +265,16 @@ class SocialGANDiscriminator(Module):
         """Logits [N] that each `path` [N, T, 2] is real, given the scenes [N]."""
         check_history(path, "path")
         state = self.encoder.encode(path)
-        state = state if self.pool is None else self.pool(state, path[:, 0], batch=batch)
+        if self.pool is not None:
+            # A path that begins with NaN is taken back at its first known velocity.
+            start = (path[:, -1] - displacements(path).sum(1)).where(path[:, 0].isnan(), path[:, 0])
+            state = self.pool(state, start, batch=batch)
         return self.classifier(state).squeeze(1)
 
     @classmethod
     def from_original(cls, state_dict: Mapping[str, Tensor], **settings: Any) -> Self:
         """As `SocialGAN.from_original`. The authors' ReLU after the logit is left out."""
-        sizes, weights = discriminator_weights(state_dict)
+        sizes, weights = read_discriminator(state_dict)
         model = cls(**(sizes | settings))
         model.load_state_dict(weights)
         return model

@@ -52,7 +52,7 @@ def _shared_sizes(weights: Mapping[str, Tensor]) -> dict[str, Any]:
     return sizes
 
 
-def generator_weights(state: Mapping[str, Tensor]) -> Translation:
+def read_generator(state: Mapping[str, Tensor]) -> Translation:
     """The arguments of `SocialGAN` that the shapes show, and its state dict."""
     is_grid = "pool_net.mlp_pool.0.weight" in state
     names = (
@@ -76,7 +76,7 @@ def generator_weights(state: Mapping[str, Tensor]) -> Translation:
     return sizes, weights
 
 
-def discriminator_weights(state: Mapping[str, Tensor]) -> Translation:
+def read_discriminator(state: Mapping[str, Tensor]) -> Translation:
     """The same for `SocialGANDiscriminator`."""
     names = _lstm_names("encoder") | _pool_names("pool", "pool_net")
     weights = _translate(state, names | {"classifier": "real_classifier"})

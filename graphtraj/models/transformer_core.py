@@ -25,10 +25,8 @@ class _Attention(Module):
     def __init__(self, channels: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.query, self.key_value = (
-            WideLinear(channels, channels),
-            WideLinear(channels, 2 * channels),
-        )
+        self.query = WideLinear(channels, channels)
+        self.key_value = WideLinear(channels, 2 * channels)
         self.out = WideLinear(channels, channels)
 
     def forward(self, x: Tensor, memory: Tensor, causal: bool = False) -> Tensor:
@@ -82,6 +80,8 @@ class TransformerCore(Module):
         dropout: float = 0.1,
     ) -> None:
         super().__init__()
+        if min(channels, heads) < 1 or channels % heads:
+            raise ValueError(f"{channels} channels cannot be shared among {heads} heads")
         self.channels, self.dropout = channels, Dropout(dropout)
         self.source_embedding = Linear(source_channels, channels)
         self.target_embedding = Linear(target_channels, channels)

@@ -7,7 +7,8 @@ from torch_geometric.nn import Aggregation
 
 from graphtraj import ops
 from graphtraj.ops.checks import accumulating_type
-from graphtraj.ops.reference import index_of_segments, sector_of
+from graphtraj.ops.geometry import sector_of
+from graphtraj.ops.reference import index_of_segments
 
 
 class AngularBinAggregation(Aggregation):

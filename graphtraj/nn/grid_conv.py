@@ -102,8 +102,7 @@ class GridConv(MessagePassing):
         return received.reshape(*x.shape[:-1], self.num_types * self.in_channels)
 
     def _transform(self, received: Tensor) -> Tensor:
-        bias = self.weight.new_zeros(self.out_channels) if self.bias is None else self.bias
-        return wide_linear(received, self.weight.flatten(0, 1).t(), bias)
+        return wide_linear(received, self.weight.flatten(0, 1).t(), self.bias)
 
     def message(self, x_j: Tensor) -> Tensor:
         return x_j

@@ -28,3 +28,8 @@ def check_agents(x: Tensor, pos: Tensor, in_channels: int) -> None:
     """Raise unless `x` is [N, in_channels] and `pos` is [N, 2]."""
     nodes, channels = x.shape[0], x.shape[-1] if in_channels < 0 else in_channels
     check_shapes([("x", (nodes, channels)), ("pos", (nodes, 2))], [x, pos], x.device)
+
+
+def senders_first(edge_index: Tensor, flow: str) -> Tensor:
+    """The senders and the receivers of a layer with this `flow`, [2, E]."""
+    return edge_index if flow == "source_to_target" else edge_index.flip(0)

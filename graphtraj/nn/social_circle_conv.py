@@ -14,9 +14,8 @@ from graphtraj.nn.angular_bins import AngularBinAggregation
 from graphtraj.nn.fusion import is_circle_fusable, must_propagate
 from graphtraj.nn.linear import WideLinear
 from graphtraj.nn.mlp import total_channels
-from graphtraj.nn.scenes import edges_of, senders_of
-from graphtraj.nn.split_mlp import circle_over_steps
-from graphtraj.ops.reference import polar
+from graphtraj.nn.scenes import edges_of, senders_first, senders_of
+from graphtraj.ops.geometry import polar
 
 _STILL = 1e-4  # keeps a relative speed finite
 
@@ -123,7 +122,8 @@ class SocialCircleConv(MessagePassing):
         speed = torch.linalg.vector_norm(moved, dim=1, keepdim=True)
         if self.heading_difference or must_propagate(self, SocialCircleConv):
             course = polar(moved, 0)[1].unsqueeze(1)
-            source, target = edge_index = edges_of(pos, edge_index, batch)
+            edge_index = edges_of(pos, edge_index, batch)
+            source, target = senders_first(edge_index, self.flow)
             distance, angle = polar(pos[source] - pos[target], heading[target])
             # propagate_type: (speed: Tensor, course: Tensor, distance: Tensor, angle: Tensor)
             sums = self.propagate(
@@ -147,7 +147,11 @@ class SocialCircleConv(MessagePassing):
         components, padding = components.to(x.dtype), (0, 0, 0, x.shape[1] - self.sectors)
         components = pad(components, padding) if self.pad_components else components
         if components.shape[1] == x.shape[1] and is_circle_fusable(self.embedding, self.lin):
-            return circle_over_steps(self.embedding, self.lin, x, components)
+            layers = [
+                (lin.weight, lin.bias) for lin in (self.embedding[0], self.embedding[2], self.lin)
+            ]
+            rows = ops.circle_mlp(x.flatten(0, 1), components.flatten(0, 1), *layers)
+            return rows.unflatten(0, x.shape[:2])
         circle = self.embedding(components)
         circle = circle if circle.shape[1] == x.shape[1] else pad(circle, padding)
         return self.lin(torch.cat([x, circle], dim=2)).tanh()

@@ -9,8 +9,9 @@ from graphtraj import ops
 from graphtraj.nn.by_kind import aggregate_by_kind
 from graphtraj.nn.fusion import must_propagate, native_reduction
 from graphtraj.nn.mlp import relu_mlp
-from graphtraj.nn.scenes import check_agents, edges_of, senders_of
-from graphtraj.ops.reference import cell_of
+from graphtraj.nn.scenes import check_agents, edges_of, senders_first, senders_of
+from graphtraj.ops.checks import accumulating_type
+from graphtraj.ops.geometry import cell_of
 
 
 class SocialGridConv(MessagePassing):
@@ -72,8 +73,10 @@ class SocialGridConv(MessagePassing):
     ) -> Tensor:
         check_agents(x, pos, self.in_channels)
         if must_propagate(self, SocialGridConv) or native_reduction(self) != "sum":
-            source, target = edge_index = edges_of(pos, edge_index, batch)
-            cell = cell_of(pos[source] - pos[target], source == target, self.side, self.cells)
+            edge_index = edges_of(pos, edge_index, batch)
+            source, target = senders_first(edge_index, self.flow)
+            side = pos.new_tensor(self.side, dtype=accumulating_type(pos.dtype))  # as the op has it
+            cell = cell_of(pos[source] - pos[target], source == target, side, self.cells)
             # propagate_type: (x: Tensor, cell: Tensor)
             grid = self.propagate(edge_index, x=x, cell=cell)
         else:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import Linear, MessagePassing
 
-from graphtraj import ops
+from graphtraj.nn.by_kind import aggregate_by_kind
 from graphtraj.nn.fusion import is_fusable, is_hooked, must_propagate, native_reduction
 from graphtraj.nn.mlp import relu_mlp, total_channels
 from graphtraj.nn.scenes import check_agents, edges_of
@@ -84,6 +84,4 @@ class SocialPoolConv(MessagePassing):
         return self.mlp(torch.cat([self.embedding((pos_j - pos_i).to(x_j.dtype)), x_j], dim=1))
 
     def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
-        if reduce := native_reduction(self):
-            return ops.scatter(inputs, index, dim_size=dim_size, reduce=reduce)
-        return self.aggr_module(inputs, index, dim_size=dim_size)
+        return aggregate_by_kind(self, inputs, index, torch.zeros_like(index), 1, dim_size)[:, 0]

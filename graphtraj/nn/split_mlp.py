@@ -53,10 +53,8 @@ def max_over_offsets(
     bias = linear(embedding.bias, of_offset, first.bias)
     if edge_index is not None and pos.dtype != x.dtype:  # map coordinates, in scenes unknown
         source, target = edges = edges_of(pos, edge_index, None)
-        offset, incoming = (
-            (pos[source] - pos[target]).to(x.dtype),
-            ops.sort_rows(target, x.shape[0]),
-        )
+        offset = (pos[source] - pos[target]).to(x.dtype)
+        incoming = ops.sort_rows(target, x.shape[0])
         terms = linear(x, of_x, bias), None
         return ops.edge_mlp(*terms, edges, offset, of_pos, *outer, incoming=incoming, reduce="max")
     # Each end of an offset is projected apart, so large coordinates would lose their digits.
@@ -66,10 +64,3 @@ def max_over_offsets(
     source_term = wide_linear(torch.cat([pos, x], 1), torch.cat([of_pos, of_x], 1), bias)
     target_term = linear(-pos, of_pos)
     return ops.edge_mlp(source_term, target_term, senders, None, None, *outer, reduce="max")
-
-
-def circle_over_steps(embedding: Any, lin: Any, x: Tensor, components: Tensor) -> Tensor:
-    """`tanh(lin([x, embedding(components)]))` for each agent and step, if `is_circle_fusable`."""
-    layers = [(layer.weight, layer.bias) for layer in (embedding[0], embedding[2], lin)]
-    rows = ops.circle_mlp(x.flatten(0, 1), components.flatten(0, 1), *layers)
-    return rows.unflatten(0, x.shape[:2])

@@ -35,7 +35,7 @@ class NowcastLoop(NumberedSteps):
             loss = self._loss(past, future, scales, torch.randint(_SCORED, [2]).tolist())
         else:
             loss = self._sampled_loss(past, future, progress)
-        self.descend(loss, self.network, *self.all_optimizers())
+        self.descend(loss)
         return {"training_loss": loss}
 
     def _loss(self, past: Tensor, future: Tensor, scales: Any, first: list[int]) -> Tensor:
@@ -47,9 +47,7 @@ class NowcastLoop(NumberedSteps):
         """As in the papers: on every next frame, with ever fewer true ones fed back."""
         is_v2, horizon = self.network.adapter is not None, future.shape[1]
         schedule = reverse_scheduled_sampling if is_v2 else scheduled_sampling
-        reads_truth = schedule(progress, len(past), past.shape[1], horizon, until=_SAMPLING).to(
-            self.device
-        )
+        reads_truth = schedule(progress, len(past), past.shape[1], horizon, until=_SAMPLING)
         run = self.network.rollout(
             as_frames(past), horizon, future=as_frames(future), reads_truth=reads_truth
         )

@@ -1,6 +1,6 @@
 """The nowcasting models by name, behind the calls of `DriftRNN`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,41 +9,18 @@ from torch.nn import Module
 
 from graphtraj.models import DriftRNN, PredRNN
 from graphtraj.models.rain_features import as_roots
-from graphtraj.ops.reference import sampled
-from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.settings import build
+from graphtraj.ops.geometry import sampled
+from graphtraj.runtime.settings import ModelSettings
 
-_SMALL = {"hidden_channels": [32, 32], "kernel_size": 3, "patch_size": 8}
-
-# Each model's class, and its arguments. Model files store them, so they may change.
-MODELS: dict[str, tuple[type[Module], dict[str, Any]]] = {
-    "default": (DriftRNN, {"hidden_channels": 16, "num_layers": 2, "calibrate": True}),
-    "predrnn": (PredRNN, _SMALL),
-    "predrnn-v2": (PredRNN, _SMALL | {"decoupling": True}),
-    "predrnn++": (PredRNN, _SMALL | {"cell": "causal"}),
-    "convlstm": (PredRNN, _SMALL | {"cell": "convlstm"}),
-}
+_PLAIN = "predrnn", "predrnn-v2", "predrnn++", "convlstm"
+MODELS: dict[str, type[Module]] = {"default": DriftRNN, **dict.fromkeys(_PLAIN, PredRNN)}
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What a nowcaster's weights belong to. Stored in the model file."""
+class Settings(ModelSettings):
+    """A nowcaster's. `trained_on` has digests of frames."""
 
-    model: str = "default"
-    """One of `MODELS`."""
-    network: dict[str, Any] = field(default_factory=dict)
-    """Arguments of that model's class."""
-    trained_on: list[str] = field(default_factory=list)
-    """The digests of frames that it was trained or validated on."""
-
-    def build(self) -> Any:
-        return build(self.model, kind_of(self.model)[0], self.network)
-
-
-def kind_of(model: str) -> tuple[type[Module], dict[str, Any]]:
-    if model not in MODELS:
-        raise InputError(f"the model must be one of {', '.join(MODELS)}, not {model!r}")
-    return MODELS[model]
+    models = MODELS
 
 
 def as_frames(rain: Tensor) -> Tensor:

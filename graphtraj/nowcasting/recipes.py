@@ -66,3 +66,13 @@ PLAIN = Recipe(
 
 # How a recipe changes when it starts from trained weights.
 FINE_TUNING: dict[str, Any] = {"epochs": 5, "steps_per_epoch": 100, "learning_rate": 1e-3}
+
+# The arguments that each model is trained with. Model files store them, so they may change.
+_SMALL = {"hidden_channels": [32, 32], "kernel_size": 3, "patch_size": 8}
+OPTIONS: dict[str, dict[str, Any]] = {
+    "default": {"hidden_channels": 16, "num_layers": 2, "calibrate": True},
+    "predrnn": _SMALL,
+    "predrnn-v2": _SMALL | {"decoupling": True},
+    "predrnn++": _SMALL | {"cell": "causal"},
+    "convlstm": _SMALL | {"cell": "convlstm"},
+}

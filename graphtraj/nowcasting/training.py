@@ -13,14 +13,14 @@ from graphtraj.nowcasting import recipes
 from graphtraj.nowcasting.datasets import Series, convert
 from graphtraj.nowcasting.limits import LARGEST_ARGUMENT, MOST_WEIGHTS, check_request
 from graphtraj.nowcasting.loops import NowcastLoop
-from graphtraj.nowcasting.networks import Settings, kind_of
+from graphtraj.nowcasting.networks import Settings
 from graphtraj.nowcasting.nowcaster import Nowcaster
 from graphtraj.nowcasting.recipes import Recipe
 from graphtraj.nowcasting.records import CONTEXT, HORIZON, WET, Radar
 from graphtraj.nowcasting.sampling import TrainingCrops
-from graphtraj.runtime.devices import Hardware
+from graphtraj.runtime.devices import Hardware, seeded
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.training import fit, seeded
+from graphtraj.runtime.training import fit
 
 _VALIDATION_BATCHES = 8
 _SHORTEST_PART = CONTEXT + HORIZON // 2  # frames
@@ -59,13 +59,11 @@ def _start(model: str | Nowcaster, options: Mapping[str, Any]) -> Nowcaster:
     if options.get("layer_norm") is not None:
         raise InputError("layer_norm would tie the model to one size of grid")
     if isinstance(model, str):
-        settings = Settings(model, kind_of(model)[1] | dict(options))
+        settings = Settings(model, recipes.OPTIONS.get(model, {}) | dict(options))
         _check_size(settings)
         start = Nowcaster(settings, settings.build())
-        try:
+        with settings.on_trial():
             start.predict(np.zeros((2, 8, 8)), 1)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"{model} cannot run with {settings.network}: {error}") from None
         return start
     if options:
         raise InputError(f"{', '.join(options)} is not in the recipe, and the network is given")

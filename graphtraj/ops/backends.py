@@ -58,8 +58,8 @@ def backend(name: str) -> Iterator[None]:
         choice.name = previous
 
 
-def runs_on_kernels(values: Tensor, index: Tensor) -> bool:
-    """Whether the CPU kernels serve `values`, grouped by `index`."""
+def runs_on_kernels(values: Tensor, index: Tensor | None = None) -> bool:
+    """Whether the CPU kernels serve `values`, grouped by any `index`."""
     name = choice.name
     if name != "auto" and (name != "triton" or _INTERPRETS):
         if name != "numba":
@@ -68,12 +68,13 @@ def runs_on_kernels(values: Tensor, index: Tensor) -> bool:
             raise ValueError(f"the numba backend takes CPU tensors, not {values.device}")
     if not values.is_cpu or values.dtype not in _KERNEL_TYPES:
         return False
-    return is_compiling() or (
-        type(index) is Tensor and 0 < index.numel() <= _MOST_ROWS and _is_plain_memory(values)
-    )
+    if is_compiling():
+        return True
+    fits = index is None or (type(index) is Tensor and 0 < index.numel() <= _MOST_ROWS)
+    return fits and _is_plain_memory(values)
 
 
-def all_run_on_kernels(values: list[Tensor], index: Tensor) -> bool:
+def all_run_on_kernels(values: list[Tensor], index: Tensor | None = None) -> bool:
     """As `runs_on_kernels`, for tensors of one type and device. All but the first may be empty."""
     return runs_on_kernels(values[0], index) and (is_compiling() or all(map(_has_memory, values)))
 
@@ -81,7 +82,7 @@ def all_run_on_kernels(values: list[Tensor], index: Tensor) -> bool:
 def triton_kernels(values: list[Tensor], index: Tensor) -> Any:
     """The package of Triton kernels if it serves `values`, as in `all_run_on_kernels`; else None.
 
-    `"auto"` does not choose them: no kind of case has yet been seen to be faster on a GPU.
+    `"auto"` does not choose them: they have not been timed on a GPU.
     """
     if choice.name != "triton" or not (values[0].is_cuda or (_INTERPRETS and values[0].is_cpu)):
         return None

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import all_run_on_kernels, triton_kernels
-from graphtraj.ops.checks import accumulating_type, check_shapes
+from graphtraj.ops.checks import accumulating_type, as_int, check_shapes
 from graphtraj.ops.cpu import bins as cpu_bins
 from graphtraj.ops.senders import Senders, as_senders
 
@@ -64,6 +64,7 @@ def grid_sum(x: Tensor, pos: Tensor, senders: Senders, cells: int = 8, side: flo
 
 def _binned_sum(terms: list[Tensor], senders: Senders, bins: int, is_grid: bool) -> Tensor:
     x, pos, centre, _ = terms
+    bins = as_int(bins)
     if bins < 1 or x.dim() != 2 or not pos.is_floating_point():
         raise ValueError("there must be at least one bin, x of shape [N, F] and float positions")
     sources, targets = x.shape[0], centre.shape[0]

@@ -27,11 +27,14 @@ def accumulating_type(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype in _HALVES else dtype
 
 
+def as_int(count: int) -> int:
+    """Callers also pass tensors and NumPy's integers, which a kernel would take for addresses."""
+    return count if isinstance(count, (int, torch.SymInt)) else operator.index(count)
+
+
 def as_size(size: int) -> int:
-    """A number of groups as an int, since callers also pass tensors and NumPy's integers."""
-    if not isinstance(size, (int, torch.SymInt)):
-        size = operator.index(size)
-    if size < 0:
+    """A number of groups."""
+    if (size := as_int(size)) < 0:
         raise ValueError(f"dim_size must not be negative, but it is {size}")
     return size
 
@@ -106,9 +109,13 @@ def check_incoming(ptr: Tensor, order: Tensor) -> None:
         raise ValueError(UNGROUPED)
 
 
+def _check(index: Tensor, size: int, name: str) -> None:
+    check_ptr(index, size) if name == "ptr" else check_index(index, size, name)
+
+
 @opaque(lambda index, *_: torch.empty_like(index))
 def _checked_copy(index: Tensor, size: int, name: str) -> Tensor:
-    check_ptr(index, size) if name == "ptr" else check_index(index, size, name)
+    _check(index, size, name)
     return index.clone()
 
 
@@ -119,7 +126,7 @@ def checked(index: Tensor, size: int, name: str = "index") -> Tensor:
     """
     if torch.compiler.is_compiling():
         return _checked_copy(index, size, name)
-    check_ptr(index, size) if name == "ptr" else check_index(index, size, name)
+    _check(index, size, name)
     return index
 
 

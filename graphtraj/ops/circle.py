@@ -1,6 +1,5 @@
 """SocialCircle's three layers in one pass."""
 
-import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
@@ -38,5 +37,5 @@ def circle_mlp(x: Tensor, components: Tensor, first: Layer, second: Layer, fuse:
     terms = [x, components, *first, *second, *fuse]
     check_shapes(expected, terms, x.device)
     terms = [term.to(accumulating_type(x.dtype)) for term in terms]
-    fast = all_run_on_kernels(terms, torch.empty(1))
+    fast = all_run_on_kernels(terms)
     return (cpu_circle if fast else reference).circle_mlp(terms, []).to(x.dtype)

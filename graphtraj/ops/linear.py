@@ -19,19 +19,20 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 class _OneDNNLinear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
         return _product(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        (x, weight), (wants_x, wants_weight, _) = ctx.saved_tensors, ctx.needs_input_grad
+        (x, weight), (wants_x, wants_weight, wants_bias) = ctx.saved_tensors, ctx.needs_input_grad
         product = torch.nn.functional.linear if needs_plain_gradient(grad) else _product
         grad_x = product(grad, weight.t()) if wants_x else None
-        return grad_x, product(grad.t(), x.t()) if wants_weight else None, grad.sum(0)
+        grad_weight = product(grad.t(), x.t()) if wants_weight else None
+        return grad_x, grad_weight, grad.sum(0) if wants_bias else None
 
 
-def wide_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def wide_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """torch's `linear`, with large float32 products on the CPU done by oneDNN. On AMD processors
     that is twice as fast as MKL, which torch would use."""
     if (
@@ -40,7 +41,7 @@ def wide_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         and x.numel() * weight.shape[0] >= _LARGE
         and x.shape[-1] == weight.shape[1]
         and x.dtype == weight.dtype == torch.float32
-        and runs_on_kernels(x, x)
+        and runs_on_kernels(x)
         and torch.backends.mkldnn.enabled
         and not torch.is_autocast_enabled("cpu")
     ):

@@ -123,8 +123,11 @@ def edge_mlp(
         `m`, [E, C], or with `incoming` or `Senders` its reduction, [M, C].
     """
     if isinstance(edge_index, Senders):
-        if target_term is None or edge_attr is not None or reduce != "max":
-            raise ValueError("Senders go with a target_term, no edge_attr and reduce='max'")
+        has_others = not (edge_attr is None and inner is None and incoming is None)
+        if target_term is None or has_others or reduce != "max":
+            raise ValueError(
+                "Senders go with a target_term, reduce='max', and no edge_attr, inner or incoming"
+            )
         return _max_over_senders([source_term, target_term, outer, bias], edge_index)
     if edge_attr is None or inner is None:
         raise ValueError("an edge_index goes with edge_attr and inner, which may have no columns")

@@ -43,7 +43,7 @@ def lstm(
     check_shapes(expected, [hidden, weight_ih, weight_hh, bias, head], inputs.device)
     gates = torch.cat([weight_hh, weight_ih, bias.unsqueeze(1)], dim=1)
     terms = [term.to(accumulating_type(dtype)) for term in (inputs, hidden, gates, head)]
-    fast = all_run_on_kernels(terms, torch.empty(1))
+    fast = all_run_on_kernels(terms)
     last, outputs = (cpu_lstm if fast else triton_kernels(terms, hidden) or reference).lstm(terms)
     return last.to(dtype), outputs.to(dtype)
 
@@ -65,5 +65,5 @@ def gated_memory(gates: Tensor, memory: Tensor, forget_bias: float = 0) -> Tenso
     if gpu := triton_kernels([gates, memory], memory):
         return gpu.gated_memory([gates, memory], float(forget_bias))
     terms = [term.to(accumulating_type(memory.dtype)) for term in (gates, memory)]
-    implementation = cpu_gates if all_run_on_kernels(terms, torch.empty(1)) else reference
+    implementation = cpu_gates if all_run_on_kernels(terms) else reference
     return implementation.gated_memory(terms, [], float(forget_bias)).to(memory.dtype)

@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d, grid_sample, linear, pad
+from torch.nn.functional import conv2d, linear, pad
 
 from graphtraj.ops.backends import choice
 from graphtraj.ops.checks import check_incoming, checked
+from graphtraj.ops.geometry import cell_of, polar, sampled, sector_of
 from graphtraj.ops.senders import Senders, check_senders
 
 
@@ -202,31 +203,6 @@ def max_over_senders(terms: list[Tensor], graph: list[Tensor]) -> Tensor:
     return _reduce(edge_mlp(terms, [edge_index], targets, ""), edge_index[1], 0, targets, "max")[0]
 
 
-def polar(offset: Tensor, heading: Tensor | float) -> tuple[Tensor, Tensor]:
-    """The length of each `offset` [E, 2], and its angle from `heading`, in [0, 2π]. Both are 0,
-    with no gradient, for an offset of 0."""
-    is_zero = (offset == 0).all(1)
-    dx, dy = offset.masked_fill(is_zero.unsqueeze(1), 1).unbind(1)
-    angle = (torch.atan2(dy, dx) - heading) % math.tau
-    return torch.hypot(dx, dy).masked_fill(is_zero, 0), angle.masked_fill(is_zero, 0)
-
-
-def sector_of(angle: Tensor, sectors: int) -> Tensor:
-    """⌊angle · sectors / 2π⌋, for angles in [0, 2π]. One that rounding left just below the start of
-    a sector, as on a diagonal, belongs to that sector."""
-    turns = angle.detach().nan_to_num() * ((1 + 2 * torch.finfo(angle.dtype).eps) / math.tau)
-    return (turns * sectors).long().clamp(0, sectors - 1)
-
-
-def cell_of(offset: Tensor, is_self: Tensor, side: Tensor | float, cells: int) -> Tensor:
-    """The cell of each `offset` [E, 2] in a square grid, or cells² for none."""
-    dx, dy = offset.detach().double().unbind(1)
-    inside = (dx.abs() < side / 2) & (dy.abs() < side / 2) & ~is_self
-    column = ((dx / side + 0.5) * cells).long().clamp(max=cells - 1)
-    row = ((0.5 - dy / side) * cells).long().clamp(max=cells - 1)
-    return torch.where(inside, column + cells * row, cells * cells)
-
-
 def binned_sum(terms: list[Tensor], graph: list[Tensor], bins: int, is_grid: bool) -> Tensor:
     """`ops.sector_sum` or `ops.grid_sum`. `terms` are x, pos, centre, and each receiver's heading
     or side. `graph` is the fields of `Senders`."""
@@ -281,17 +257,9 @@ def grid_conv(terms: list[Tensor]) -> Tensor:
     return conv2d(x.permute(0, 3, 1, 2), filters, bias, padding=size // 2).permute(0, 2, 3, 1)
 
 
-def sampled(images: Tensor, x: Tensor, y: Tensor, beyond: str) -> Tensor:
-    """Bilinear values of `images` [B, C, H, W] at the columns `x` and rows `y`, [B, R, S].
-    `beyond` the border are `"zeros"`, or the values at the `"border"`."""
-    height, width = images.shape[2:]
-    places = torch.stack([(x + 0.5) * (2 / width) - 1, (y + 0.5) * (2 / height) - 1], dim=-1)
-    return grid_sample(images, places, padding_mode=beyond, align_corners=False)
-
-
-def warp_mix(terms: list[Tensor]) -> Tensor:
-    """`ops.warp_mix`. `terms` are images, cells, rows and columns."""
-    images, cells, rows, columns = terms
+def warp_mix(terms: list[Tensor], given: list[Tensor]) -> Tensor:
+    """`ops.warp_mix`. The one term is the cells, and `given` are images, rows and columns."""
+    (cells,), (images, rows, columns) = terms, given
     for dim, pixels in ((2, rows), (3, columns)):
         size = cells.shape[dim]
         place = ((pixels + 0.5) * (size / images.shape[dim - 1]) - 0.5).clamp(0, size - 1)
@@ -299,7 +267,8 @@ def warp_mix(terms: list[Tensor]) -> Tensor:
         cells = torch.lerp(*ends, place.frac().view(-1, *[1] * (4 - dim)))  # type: ignore[call-overload]
     x, y = columns - cells[..., 0], rows.unsqueeze(1) - cells[..., 1]
     moved = sampled(images.permute(0, 3, 1, 2), x.flatten(1, 2), y.flatten(1, 2), "border")
-    return cells[..., 2] + (cells[..., 3:] * moved.unflatten(2, x.shape[1:3]).movedim(1, 4)).sum(4)
+    mixed = (cells[..., 3:] * moved.unflatten(2, x.shape[1:3]).movedim(1, 4)).sum(4)
+    return cells[..., 2] + mixed + 0 * (x + y)  # a displacement of NaN must show in the result
 
 
 def gradients(definition: Callable[..., Any], grad: Any, terms: list[Tensor], *others: Any) -> Any:

@@ -23,8 +23,9 @@ def grid_conv(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`out[b, y, x] = bias + sum over (i, j) of x[b, y + i - r, x + j - r] @ weight[i * k + j]`,
     with r = k // 2 and zeros beyond the border: `conv2d` with the channels last.
 
-    On the CPU, all but small layers with k of 3, 5 or 7 run in Winograd's basis. There a NaN or an
-    infinity spoils whole tiles of outputs, and rounding errors scale with the values near a tile.
+    On the CPU, all but tiny layers with k of 3 or 5 run in Winograd's basis, and so does 7 on large
+    grids. There a NaN or an infinity spoils whole tiles of outputs, and rounding errors scale with
+    the values near a tile.
 
     Args:
         x: [B, H, W, I].
@@ -46,7 +47,7 @@ def grid_conv(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if (
         x.dtype == weight.dtype == terms[2].dtype
         and not torch.is_autocast_enabled("cpu")
-        and all_run_on_kernels(terms, torch.empty(1))
+        and all_run_on_kernels(terms)
     ):
         if cpu_conv.pays(x, weight):
             return cpu_conv.grid_conv(terms)

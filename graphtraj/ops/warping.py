@@ -1,17 +1,17 @@
 """Moves and mixes the channels of an image, as a coarse grid of cells directs."""
 
-import torch
 from torch import Tensor
 
 from graphtraj.ops import reference
 from graphtraj.ops.backends import all_run_on_kernels, wants_gradient
-from graphtraj.ops.checks import check_shapes
+from graphtraj.ops.checks import accumulating_type, check_shapes
 from graphtraj.ops.cpu import warp as cpu_warp
 
 
 def warp_mix(images: Tensor, cells: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """`out(p) = b(p) + sum over k of a_k(p) * images_k(p - d(p))`, all read bilinearly, and with
-    the border's values beyond it. Without gradients, the CPU stores no a, b or d for a pixel.
+    the border's values beyond it. The CPU stores no a, b or d for a pixel, unless gradients are
+    wanted for more than the cells.
 
     Args:
         images: [B, H, W, K].
@@ -30,6 +30,7 @@ def warp_mix(images: Tensor, cells: Tensor, rows: Tensor, columns: Tensor) -> Te
         ("columns", (columns.numel(),)),
     ]
     check_shapes(expected, [cells, rows, columns], images.device)
-    terms = [term.to(images.dtype) for term in (images, cells, rows, columns)]
-    is_fused = not wants_gradient(terms) and all_run_on_kernels(terms, torch.empty(1))
-    return (cpu_warp if is_fused else reference).warp_mix(terms)
+    dtype = accumulating_type(images.dtype)
+    cells, *given = (term.to(dtype) for term in (cells, images, rows, columns))
+    is_fused = not wants_gradient(given) and all_run_on_kernels([cells, *given])
+    return (cpu_warp if is_fused else reference).warp_mix([cells], given).to(images.dtype)

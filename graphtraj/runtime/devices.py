@@ -1,5 +1,7 @@
 """Where a network runs, and on what it is trained."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -31,6 +33,24 @@ def as_device(name: Device) -> torch.device:
 
 def device_of(module: torch.nn.Module) -> torch.device:
     return next(module.parameters()).device
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself. Emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Random numbers on the CPU and on `device` start from `seed`, and are then put back."""
+    gpus = [device.index] if device is not None and device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(int(seed))
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(int(seed))
+        yield
 
 
 @dataclass(frozen=True)

@@ -25,11 +25,8 @@ class _Strategy(DDPStrategy):
 
 def trainer_arguments(hardware: Hardware) -> dict[str, Any]:
     """Those of `lightning.Trainer`."""
-    device, (devices, nodes), launcher = (
-        as_device(hardware.device),
-        hardware.layout,
-        ranks().launcher,
-    )
+    device, launcher = as_device(hardware.device), ranks().launcher
+    devices, nodes = hardware.layout
     cluster: Any = environments.LightningEnvironment()
     if launcher == "torchrun" and hardware.processes > 1:
         cluster = environments.TorchElasticEnvironment()

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from graphtraj.runtime.distributed import average_gradients
 from graphtraj.runtime.muon import Muon
-from graphtraj.runtime.training import FreshEachEpoch, rate_factor
+from graphtraj.runtime.schedules import FreshEachEpoch, rate_factor
 
 _WARM_UP = 0.04  # of the steps
 _HIDDEN = 64  # the least size of a matrix that Muon trains
@@ -79,11 +79,10 @@ class NumberedSteps(lightning.LightningModule):
         """Update the weights, and return the losses to log."""
         raise NotImplementedError
 
-    def all_optimizers(self) -> list[Any]:
-        optimizers = self.optimizers()
-        return optimizers if isinstance(optimizers, list) else [optimizers]
-
-    def descend(self, loss: Tensor, module: Module, *optimizers: Any) -> None:
+    def descend(self, loss: Tensor, module: Module | None = None, optimizer: Any = None) -> None:
+        """One update of `module` by `optimizer`. By default, of the network by all of them."""
+        module = self.network if module is None else module
+        optimizers = optimizer or self.optimizers()
         parameters = list(module.parameters())
         module.zero_grad()
         with torch.autocast(self.device.type, enabled=False):
@@ -91,5 +90,5 @@ class NumberedSteps(lightning.LightningModule):
             if self.trainer.world_size > 1:
                 average_gradients(parameters)
             torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip, foreach=True)
-            for optimizer in optimizers:
-                optimizer.step()
+            for each in optimizers if isinstance(optimizers, list) else [optimizers]:
+                each.step()

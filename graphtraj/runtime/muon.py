@@ -7,14 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from graphtraj.runtime.devices import has_fast_bfloat16
+
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
-
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware multiplies bfloat16 itself. Emulated, it is far slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:

@@ -10,11 +10,9 @@ from rich.progress import track
 Item = TypeVar("Item")
 
 
-def with_progress(
-    items: Iterable[Item], description: str | None, total: int | None = None
-) -> Iterable[Item]:
+def with_progress(items: Iterable[Item], description: str | None) -> Iterable[Item]:
     """`items`, with a bar if there is a `description` and a terminal to show it on."""
     console = Console(stderr=True)
     if description is None or not console.is_terminal:
         return items
-    return track(items, escape(description), total=total, console=console, transient=True)
+    return track(items, escape(description), console=console, transient=True)

@@ -1,4 +1,4 @@
-"""The training loop of every task: Lightning, set up to resume and to keep the best epoch."""
+"""Runs Lightning for every task, set up to resume and to keep the best epoch."""
 
 import logging
 import math
@@ -6,8 +6,8 @@ import pickle
 import sys
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -31,38 +31,6 @@ _UNREADABLE = zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError
 def checkpoint_path(model_path: Path) -> Path:
     """Where the run that will write `model_path` keeps its state."""
     return model_path.with_name(model_path.name + ".ckpt")
-
-
-def rate_factor(step: int, steps: int, warm_up: float) -> float:
-    """On the learning rate: it rises over the share `warm_up` of all `steps`, then falls to 0."""
-    return min((step + 1) / (warm_up * steps), 1 - step / steps)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """torch's random numbers start from `seed`, and are afterwards as they were."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        yield
-
-
-class FreshEachEpoch(torch.utils.data.Sampler[int]):
-    """Takes the next `count` items of a dataset in each epoch, so a resumed run sees what an
-    unbroken one would. Each of several `processes` takes as many, by its `rank`."""
-
-    def __init__(self, count: int, rank: int = 0, processes: int = 1) -> None:
-        self.count, self.rank, self.processes, self.epoch = count, rank, processes, 0
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-
-    def __len__(self) -> int:
-        return self.count
-
-    def __iter__(self) -> Iterator[int]:
-        # A generator, because Lightning makes the iterator before it sets the epoch.
-        size = self.count * self.processes
-        yield from range(self.epoch * size + self.rank, (self.epoch + 1) * size, self.processes)
 
 
 class _EndOfEpoch(lightning.Callback):

@@ -41,7 +41,7 @@ def _options(fps: float, rounding: str, max_gap: float, smooth: bool) -> Options
     if str(rounding) not in _ROUNDINGS:
         raise InputError(f"rounding must be 'exact' or 'greedy', not {rounding!r}")
     fps, max_gap = check_fps(fps), as_number(max_gap, "max_gap", 0, _LONGEST_GAP, "seconds")
-    return Options(fps, _ROUNDINGS[rounding], int(max_gap * fps), smooth)
+    return Options(fps, _ROUNDINGS[rounding], int(round(max_gap * fps, 9)), smooth)
 
 
 class Tracker(Pipeline):

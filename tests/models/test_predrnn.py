@@ -165,6 +165,7 @@ def test_mistakes_are_named():
             lambda: build(kernel_size=5)(torch.rand(1, 2, 9, 4), 1, *GridGraph(3, 3).edges(3)),
             "3, not 5",
         ),
+        (lambda: PredRNN(1, [4, 4], flow="highway", decoupling=True), "without a highway"),
         (lambda: build("convlstm", flow="zigzag"), "no such state"),
         (lambda: PredRNN.from_original(PlainPredRNN([2], 3, 2).state_dict()), "give patch_size"),
     ]:

@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from graphtraj.models import SocialGAN, SocialGANDiscriminator
-from graphtraj.models.social_gan_weights import discriminator_weights, generator_weights
+from graphtraj.models.social_gan_weights import read_discriminator, read_generator
 from tests.helpers import read_parity
 
 BATCH = torch.tensor([0, 0, 0, 1, 2, 2])
@@ -19,9 +19,9 @@ def walks(steps=8):
 )
 def test_parity(real_data, name):
     part, settings = read_parity(real_data, f"socialgan-{name}")
-    kind, translate = SocialGAN, generator_weights
+    kind, translate = SocialGAN, read_generator
     if "discriminator" in name:
-        kind, translate = SocialGANDiscriminator, discriminator_weights
+        kind, translate = SocialGANDiscriminator, read_discriminator
     model, inputs = kind.from_original(part("weights."), **settings).eval(), part("input.")
     out, (expected,) = model(**inputs), part("output.").values()
     (out * part("")["cotangent"]).sum().backward()
@@ -86,6 +86,14 @@ def test_a_negative_logit_stays_negative_with_a_gradient(kind):
     logits = model(path, BATCH)
     logits.sum().backward()
     assert (logits < -10).all() and path.grad.any()
+
+
+def test_the_discriminator_takes_a_short_path_back_at_its_first_velocity():
+    model, path = SocialGANDiscriminator(), walks(20)
+    path[0, 0] = 2 * path[0, 1] - path[0, 2]
+    short = path.clone()
+    short[0, 0] = torch.nan
+    torch.testing.assert_close(model(short, BATCH), model(path, BATCH))
 
 
 def test_the_batch_norm_after_the_original_logit_is_kept():

@@ -2,10 +2,11 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
-from torch_geometric.nn import SimpleConv
+from torch_geometric.nn import LSTMAggregation, SimpleConv
 
 from benchmarks.measure import peak_bytes
 from graphtraj import nn
@@ -174,3 +175,34 @@ def test_wrong_shapes_are_named():
         nn.SocialGridConv(4, 4)(torch.randn(N, 4), torch.randn(N, 2), batch=BATCH[1:])
     with pytest.raises(ValueError, match="a step for each of the 8 sectors"):
         nn.SocialCircleConv(4)(torch.randn(N, 5, 4), torch.randn(N, 8, 2))
+
+
+@pytest.mark.parametrize(
+    ("build", "shapes"),
+    [
+        (lambda **options: nn.SocialPoolConv(3, 5, 4, 8, **options), [(N, 3), (N, 2)]),
+        (lambda **options: nn.SocialGridConv(3, 5, **options), [(N, 3), (N, 2)]),
+        (lambda **options: nn.SocialCircleConv(3, 5, **options), [(N, 8, 3), (N, 8, 2)]),
+    ],
+)
+def test_reversed_flow(build, shapes):
+    layer, reverse = build(), build(flow="target_to_source")
+    reverse.load_state_dict(layer.state_dict())
+    inputs, edges = [torch.rand(shape) for shape in shapes], torch.randint(N, [2, 30])
+    assert_close(reverse(*inputs, edges.flip(0)), layer(*inputs, edges))
+
+
+def test_pooling_takes_a_sequence_aggregation_on_unsorted_edges():
+    layer = nn.SocialPoolConv(3, 5, 4, 8, aggr=LSTMAggregation(5, 5))
+    x, pos, edges = torch.randn(N, 3), torch.randn(N, 2), torch.randint(N, [2, 30])
+    assert_close(layer(x, pos, edges), layer(x, pos, edges[:, edges[1].argsort(stable=True)]))
+
+
+@pytest.mark.parametrize(("side", "step"), [(10.0, 1.0), (0.7, 0.07)])
+def test_both_paths_of_the_grid_agree_on_the_borders_of_its_cells(side, step):
+    layer = nn.SocialGridConv(2, 5, side, np.int64(10))
+    pos = (step * torch.cartesian_prod(*[torch.arange(7.0).double()] * 2)).float()
+    x = torch.randn(len(pos), 2)
+    fused = layer(x, pos)
+    layer.register_message_forward_hook(lambda *_: None)
+    assert_close(fused, layer(x, pos))

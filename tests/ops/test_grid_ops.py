@@ -117,10 +117,48 @@ def test_warp_mix_equals_scipy(depth):
         assert_close(ops.warp_mix(*terms), found)
 
 
-def test_warp_mix_follows_no_wild_displacement():
+@pytest.mark.parametrize("depth", [1, 8, 70])
+def test_warp_mix_has_the_gradients_of_its_definition(depth):
+    images, cells, rows, columns = terms = warp_terms(depth)
+
+    def of_cells(cells):
+        return ops.warp_mix(images, cells, rows, columns)
+
+    found = with_gradients(of_cells, cells), with_gradients(ops.warp_mix, *terms)
+    with ops.backend("reference"):
+        assert_close(found, (with_gradients(of_cells, cells), with_gradients(ops.warp_mix, *terms)))
+    assert gradcheck(of_cells, cells.requires_grad_(), fast_mode=True)
+
+
+def test_warp_mix_compiles(compiled):
+    images, cells, *points = warp_terms()
+
+    def of_cells(cells):
+        return ops.warp_mix(images, cells, *points)
+
+    assert_close(with_gradients(compiled(of_cells), cells), with_gradients(of_cells, cells))
+
+
+def test_warp_mix_at_no_points_has_no_gradient():
+    images, cells, rows, columns = warp_terms()
+    for points in (rows[:0], columns), (rows, columns[:0]):
+        ops.warp_mix(images, cells.requires_grad_(), *points).sum().backward()
+    assert not cells.grad.any()
+
+
+def test_warp_mix_finds_far_pixels_in_half_precision():
+    images, cells = torch.arange(600).remainder(2).view(1, 1, 600, 1), torch.tensor([0, 0, 0, 1])
+    terms = images.bfloat16(), cells.bfloat16().view(1, 1, 1, 1, 4)
+    found = ops.warp_mix(*terms, torch.zeros(1), torch.tensor([512.0, 513]))
+    assert found.dtype == torch.bfloat16 and found.flatten().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("backend", ["auto", "reference"])
+def test_warp_mix_follows_no_wild_displacement(backend):
     images, cells, rows, columns = warp_terms()
     cells[0, 0, :, :, 0], cells[0, 1, :, :, 1], cells[0, 2, :, :, 0] = torch.nan, torch.inf, -1e30
-    found = ops.warp_mix(images, cells, rows, columns)
+    with ops.backend(backend):
+        found = ops.warp_mix(images, cells, rows, columns)
     assert found[0, :2].isnan().all() and found[0, 2].isfinite().all() and found[1].isfinite().all()
 
 

@@ -125,3 +125,12 @@ print(REGISTER_BYTES)
 """
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     assert run_python(code, env=generic) == "16"
+
+
+def test_warp_mix_is_the_same_on_any_thread_count():
+    images, points = torch.rand(2, 64, 64, 5), torch.arange(64.0)
+
+    def of_cells(cells):
+        return ops.warp_mix(images.to(cells), cells, points, points)
+
+    assert_repeatable_and_right(of_cells, torch.randn(2, 3, 8, 8, 8))

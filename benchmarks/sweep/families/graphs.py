@@ -130,10 +130,8 @@ def _flow_labels(draw: Draw) -> Case:
     def plain() -> Tensor:
         gap = frame[target] - frame[source]
         is_same = (identity[source] == identity[target]) & (identity[source] >= 0)
-        steps, sides = (
-            gap.abs().where(is_same, len(frame)),
-            (2 * source + (gap > 0), 2 * target + (gap < 0)),
-        )
+        steps = gap.abs().where(is_same, len(frame))
+        sides = (2 * source + (gap > 0), 2 * target + (gap < 0))
         nearest = pyg.scatter(steps, sides[0], 0, 2 * len(frame), "min")
         return (is_same & (steps == nearest[sides[0]]) & (steps == nearest[sides[1]])).float()
 

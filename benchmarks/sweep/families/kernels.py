@@ -70,12 +70,10 @@ def _circle_mlp(draw: Draw) -> Case:
 
 
 def _lstm(draw: Draw) -> Case:
-    width, hidden, steps, rows = (
-        draw.odd(2, 20),
-        draw.odd(24, 64),
-        draw.odd(7, 21),
-        draw.count(1500),
-    )
+    width = draw.odd(2, 20)
+    hidden = draw.odd(24, 64)
+    steps = draw.odd(7, 21)
+    rows = draw.count(1500)
     x, first, plain = leaf(rows, steps, width), leaf(rows, hidden), torch.nn.LSTM(width, hidden)
     *weights, unused = plain.parameters()
     unused.data.zero_()  # torch's second bias
@@ -108,10 +106,8 @@ def _grid_conv(size: int, draw: Draw) -> Case:
 
 def _warp_mix(draw: Draw) -> Case:
     bands, (height, width) = draw.odd(3, 8), draw.grid(3e4, least=9)
-    images, cells = (
-        torch.rand(1, height, width, bands),
-        leaf(1, 6, height // 8, width // 8, 3 + bands),
-    )
+    images = torch.rand(1, height, width, bands)
+    cells = leaf(1, 6, height // 8, width // 8, 3 + bands)
     points = torch.arange(height).float(), torch.arange(width).float()
     run, moved = partial(ops.warp_mix, images, cells, *points), images.nbytes + 24 * height * width
     return against_reference(height * width, run, [cells], moved=moved + cells.nbytes)

@@ -103,10 +103,8 @@ def _render(draw: Draw) -> Case:
 
 def _embed(draw: Draw) -> Case:
     """With next to no network, this times the reading and cropping."""
-    video, picture = (
-        draw.video(8, 2),
-        Image.radial_gradient("L").resize((1920, 1080)).convert("RGB"),
-    )
+    video = draw.video(8, 2)
+    picture = Image.radial_gradient("L").resize((1920, 1080)).convert("RGB")
     for frame in range(1, video.last + 1):
         picture.save(draw.folder / f"{frame:06}.jpg")
     network = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten())

@@ -44,10 +44,8 @@ def _scatter(op: str, order: str, spread: str, draw: Draw, call: Any = None) -> 
     if op == "softmax":
         contenders, written = scatter_peers.softmaxes(index, ptr, size), src.nbytes
     else:
-        contenders, written = (
-            scatter_peers.reductions(index, ptr, size, width, op),
-            4 * size * width,
-        )
+        contenders = scatter_peers.reductions(index, ptr, size, width, op)
+        written = 4 * size * width
     if call and ptr is not None:
         contenders[OURS] = lambda src: call(src, ptr, reduce=op)
     elif call and op in ("min", "max"):

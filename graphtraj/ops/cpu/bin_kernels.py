@@ -3,9 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
+import numba
+
 from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, share
-from graphtraj.ops.cpu.rows import Ranges, add_row, fill, is_bad_range
+from graphtraj.ops.cpu.rows import Ranges, is_bad_range
 from graphtraj.ops.cpu.simd import Values, load, local, splat, sqrt, store, where, with_lanes
+from graphtraj.ops.cpu.vectors import add_row, fill
 
 SECTOR_COLUMNS = 3  # distance, angle and count, after the senders' own
 _CHUNK = 64  # pairs that are measured together
@@ -15,9 +18,9 @@ _TAN_SIXTEENTH_TURN = math.tan(math.pi / 8)
 
 
 class Layout(NamedTuple):
-    """`terms` is how many the arctangent's series needs for this type, or 0 for a grid."""
+    """`series` is how many terms the arctangent needs for this type, or 0 for a grid."""
 
-    terms: Constant
+    series: Constant
     width: Constant  # of the senders' features
     bins: int  # sectors, or cells along a side
 
@@ -39,6 +42,11 @@ class _Chunk(NamedTuple):
     bin: Values  # not yet rounded down, for sectors
     distance: Values
     angle: Values
+
+
+@inlined
+def _is_sectors(layout: Layout) -> bool:
+    return layout.series > 0
 
 
 @inlined
@@ -79,13 +87,13 @@ def _measure(
             return False
         chunk.dx[pair] = points.pos[2 * source] - points.centre[2 * target]
         chunk.dy[pair] = points.pos[2 * source + 1] - points.centre[2 * target + 1]
-    if layout.terms:
+    if _is_sectors(layout):
         heading = points.frame[target] / math.tau
         heading -= math.floor(heading) if abs(heading) < 2**52 else 0
         for at in range(0, count, _VECTOR):
             dx, dy = load(chunk.dx + at, _VECTOR), load(chunk.dy + at, _VECTOR)
             distance = sqrt(dx * dx + dy * dy)
-            turn = _turns(dx, dy, chunk.dx, layout.terms) - heading
+            turn = _turns(dx, dy, chunk.dx, layout.series) - heading
             turn = where(distance == 0, 0, where(turn < 0, turn + 1, turn))
             sector = where(turn > 0, turn * layout.bins, 0)
             store(chunk.bin + at, _VECTOR, where(sector < layout.bins, sector, layout.bins - 1))
@@ -97,9 +105,9 @@ def _measure(
 @inlined
 def _bin(layout: Layout, points: Points, chunk: _Chunk, pair: int, source: int, target: int) -> int:
     """The bin of a measured pair, or -1."""
-    if layout.terms:
+    if _is_sectors(layout):
         return min(int(chunk.bin[pair]), layout.bins - 1)
-    side, cells = points.frame[target], layout.bins
+    side, cells = numba.float64(points.frame[target]), layout.bins  # as `cell_of` rounds
     if source == target or not (
         (abs(chunk.dx[pair]) < side / 2) & (abs(chunk.dy[pair]) < side / 2)
     ):
@@ -112,7 +120,7 @@ def _bin(layout: Layout, points: Points, chunk: _Chunk, pair: int, source: int, 
 @inlined
 def table_shape(layout: Layout) -> tuple[int, int]:
     """A receiver's rows and columns."""
-    if layout.terms:
+    if _is_sectors(layout):
         return layout.bins, layout.width + SECTOR_COLUMNS
     return layout.bins * layout.bins, layout.width
 
@@ -139,7 +147,7 @@ def bins_forward(part: Part, layout: Layout, graph: Ranges, points: Points, out:
                     continue
                 total = out + (target * rows + row) * columns
                 add_row(total, points.x + source * width, width)
-                if layout.terms:
+                if _is_sectors(layout):
                     total[width] += chunk.distance[pair]
                     total[width + 1] += chunk.angle[pair]
                     total[width + 2] += 1
@@ -173,7 +181,7 @@ def bins_backward(
                     continue
                 given = grad + (target * rows + row) * columns
                 add_row(of_x + source * width, given, width)
-                if layout.terms and chunk.distance[pair] != 0:
+                if _is_sectors(layout) and chunk.distance[pair] != 0:
                     inverse = 1 / chunk.distance[pair]
                     radial, tangential = given[width] * inverse, given[width + 1] * inverse**2
                     along_x = radial * chunk.dx[pair] - tangential * chunk.dy[pair]
@@ -182,7 +190,7 @@ def bins_backward(
                     of_pos[2 * source + 1] += along_y
                     pull_x, pull_y = pull_x - along_x, pull_y - along_y
                     twist -= given[width + 1]
-        if layout.terms:
+        if _is_sectors(layout):
             grads.centre[2 * target], grads.centre[2 * target + 1] = pull_x, pull_y
             grads.frame[target] = twist
     return True

@@ -36,7 +36,7 @@ def _launch(
     terms = [term.contiguous() for term in terms]
     sources, targets = terms[0].shape[0], terms[2].shape[0]
     arguments = layout.bins, *graph, graph[0].shape[0], sources, *terms, targets, *rest
-    compiled = body(terms[0].dtype, layout.width, layout.terms, layout.width)
+    compiled = body(terms[0].dtype, layout.width, layout.series, layout.width)
     if not compiled(threads, parts, *arguments):
         check_senders(Senders(*graph), sources)
 
@@ -51,16 +51,8 @@ def binned_sum_forward(
     terms: list[Tensor], graph: list[Tensor], bins: int, is_grid: bool
 ) -> list[Tensor]:
     (out,) = _allocate(terms, graph, bins, is_grid)
-    threads = thread_count(8 * out.numel())
-    _launch(
-        bins_forward,
-        threads,
-        4 * part_count(threads),
-        terms,
-        graph,
-        _layout(terms[0], bins, is_grid),
-        out,
-    )
+    threads, layout = thread_count(8 * out.numel()), _layout(terms[0], bins, is_grid)
+    _launch(bins_forward, threads, 4 * part_count(threads), terms, graph, layout, out)
     return [out]
 
 

@@ -19,8 +19,8 @@ from graphtraj.ops.cpu.matmul import (
     padded,
     row_of,
 )
-from graphtraj.ops.cpu.rows import add_row, copy, fill
 from graphtraj.ops.cpu.simd import Counts, Values, lanes, load, local, store, tanh
+from graphtraj.ops.cpu.vectors import add_row, copy, fill
 
 TILE = 64
 _SLOTS = TILE + PADDING  # room for the row of zeros, and for `multiply` to round up

@@ -19,7 +19,7 @@ from graphtraj.ops.opaque import opaque, quick_apply
 from graphtraj.ops.reference import kernel_size
 
 _SLAB_ELEMENTS = 1 << 21  # of all slabs of a gradient together
-_LEAST_WORK = 1 << 23  # multiplications of a direct convolution
+_LEAST_WORK = 1 << 16  # multiplications of a direct convolution
 _LEAST_INPUTS = 4
 _LEAST_CELLS = 4096  # for which it pays to lay out a kernel of 7 anew
 
@@ -112,11 +112,10 @@ def _in_squares(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     x = pad(x, (0, 0, 0, width % 2, 0, height % 2)) if height % 2 or width % 2 else x
     down, across = x.shape[1] // 2, x.shape[2] // 2
     x = x.reshape(batch, down, 2, across, -1).transpose(2, 3).flatten(3)
-    # By the offset of the squares, the sender's place and the receiver's: a row of `framed`.
-    place, framed = torch.arange(2), pad(weight.unflatten(0, (7, 7)), (0, 0, 0, 0, 2, 2, 2, 2))
-    offset = 2 * torch.arange(5).view(5, 1, 1) + place.view(2, 1) - place + 1
-    rows = (11 * offset.view(5, 1, 2, 1, 2, 1) + offset.view(1, 5, 1, 2, 1, 2)).flatten()
-    squares = framed.flatten(0, 1).index_select(0, rows).view(25, 4, 4, inputs, -1).transpose(2, 3)
+    # For each of a square's four receivers, the kernel lies in a frame of 10 x 10 senders.
+    kernel, margins = weight.unflatten(0, (7, 7)), [(1, 2), (2, 1)]
+    framed = [pad(kernel, (0, 0, 0, 0, *sides, *ends)) for ends in margins for sides in margins]
+    squares = torch.stack(framed, dim=3).view(5, 2, 5, 2, -1).transpose(1, 2)
     out = grid_conv([x, squares.reshape(25, 4 * inputs, -1), bias.repeat(4)])
     out = out.unflatten(3, (2, -1)).transpose(2, 3).reshape(batch, 2 * down, 2 * across, -1)
     return out[:, :height, :width] if height % 2 or width % 2 else out

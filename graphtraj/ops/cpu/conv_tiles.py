@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from graphtraj.ops.cpu import winograd
 from graphtraj.ops.cpu.kernel import Constant, Part, inlined, kernel, outside, share
 from graphtraj.ops.cpu.matmul import Matrix, multiply, padded, row_of
-from graphtraj.ops.cpu.rows import fill
 from graphtraj.ops.cpu.simd import Values, lanes, load, prefetch, store
+from graphtraj.ops.cpu.vectors import fill
 from graphtraj.ops.cpu.winograd import TILE, patch_side
 
 PANEL = 32  # output channels of a part
@@ -225,11 +225,9 @@ def weight_gradient(
     room, width = _room(size, layout, x.channels, rooms, part.worker), lanes(rooms)
     chunks, matrix = (x.channels + DEPTH - 1) // DEPTH, x.channels * grad.channels
     piece, chunk = divmod(part.number // layout.groups, chunks)
-    chunk, (start, stop), plane = (
-        chunk * DEPTH,
-        share(layout.tiles, piece, layout.pieces),
-        layout.narrow,
-    )
+    chunk = chunk * DEPTH
+    (start, stop) = share(layout.tiles, piece, layout.pieces)
+    plane = layout.narrow
     depth, blocks = min(DEPTH, x.channels - chunk), (stop - start + BLOCK - 1) // BLOCK
     slab = Matrix(slabs + (piece * size * size * matrix + chunk * grad.channels), grad.channels)
 

@@ -20,10 +20,11 @@ from graphtraj.ops.cpu.matmul import (
     padded,
     row_of,
 )
-from graphtraj.ops.cpu.rows import MAX, MEAN, Groups, clear, copy, divide, fill, fold, prefetch_row
+from graphtraj.ops.cpu.rows import MAX, MEAN, Groups, clear, fold
 from graphtraj.ops.cpu.segments import first_segment
 from graphtraj.ops.cpu.simd import Indices, Values, bits, from_bits, lanes, load, store, where
 from graphtraj.ops.cpu.slabs import SLABS
+from graphtraj.ops.cpu.vectors import add, copy, divide, fill, prefetch_row
 
 TILE = 32  # edges; the backward pass loads and stores its weight gradients once for each tile
 _FORWARD_TILE = 16
@@ -235,7 +236,10 @@ def forward(
                 copy(out.values + edge * channels, output, channels)
                 continue
             _, target = _ends(inputs, edge)
-            if not first <= target < last:
+            if not (
+                first <= target < last
+                and inputs.ptr[target] <= begin + row < inputs.ptr[target + 1]
+            ):
                 return False
             for column in range(0, channels, lanes(output)):
                 value, at = load(output + column, PADDING), target * channels + column
@@ -293,7 +297,7 @@ def _output_gradient(
             inactive = grad.winner[_word_of(position, column, channels, lanes(output))]
             value = where(from_bits(output, inactive), 0, value)
         store(output + column, PADDING, value)
-        store(bias + column, PADDING, load(bias + column, PADDING) + value)
+        add(bias + column, PADDING, value)
 
 
 @kernel

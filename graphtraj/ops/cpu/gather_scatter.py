@@ -12,9 +12,10 @@ from graphtraj.ops.checks import check_index
 from graphtraj.ops.cpu.kernel import Part, kernel, outside, share
 from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.reduction import reduce_rows
-from graphtraj.ops.cpu.rows import Groups, Rows, prefetch_row
+from graphtraj.ops.cpu.rows import Groups, Rows
 from graphtraj.ops.cpu.simd import Indices, Values, lanes, load, splat, total
-from graphtraj.ops.cpu.threads import thread_count
+from graphtraj.ops.cpu.threads import part_count, thread_count
+from graphtraj.ops.cpu.vectors import prefetch_row
 from graphtraj.ops.opaque import opaque, quick_apply
 
 _EDGES_AHEAD = 8
@@ -30,10 +31,8 @@ def _dot_ends(part: Part, rows: Rows, groups: Groups, target: Indices, out: Valu
         ahead = min(edge + _EDGES_AHEAD, stop - 1)
         prefetch_row(rows.values + rows.source[ahead] * width, width)
         prefetch_row(groups.values + target[ahead] * width, width)
-        sent, received = (
-            rows.values + rows.source[edge] * width,
-            groups.values + target[edge] * width,
-        )
+        sent = rows.values + rows.source[edge] * width
+        received = groups.values + target[edge] * width
         products = splat(out, 0)
         for column in range(0, width, lanes(out)):
             count = width - column
@@ -53,7 +52,7 @@ def dot_ends(x: Tensor, y: Tensor, source: Tensor, target: Tensor) -> Tensor:
     out, (stored, width) = _allocate(x, y, source, target), x.shape
     threads = thread_count(len(out) * width)
     rows, groups = (x, source, None, len(out), stored, width), (y, None, None, len(y))
-    if not _dot_ends(x.dtype, width)(threads, 8 * threads, *rows, *groups, target, out):
+    if not _dot_ends(x.dtype, width)(threads, part_count(threads), *rows, *groups, target, out):
         check_index(source, stored, "edge_index[0]")
         check_index(target, len(y), "edge_index[1]")
     return out

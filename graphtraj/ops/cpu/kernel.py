@@ -135,17 +135,15 @@ def _compile(variant: _Variant) -> Any:
         variant.lanes,
         *map(int, (variant.row_is_vector, *variant.constants)),
     )
-    label = "_".join(map(str, (variant.body.__name__, *settings)))
+    module = variant.body.__module__.rpartition(".")[2]
+    label = "_".join(map(str, (module, variant.body.__name__, *settings)))
     # Numba's cache watches only this file and the closure. The digest makes it notice the others.
     name = label + _source_digest()
     _variants[name] = variant
 
     def work(launch: Indices) -> None:
-        worker, threads, parts = (
-            _take_ticket(launch + _NEXT_WORKER),
-            launch[_THREADS],
-            launch[_PARTS],
-        )
+        worker = _take_ticket(launch + _NEXT_WORKER)
+        threads, parts = launch[_THREADS], launch[_PARTS]
         # A thread first takes its own run of parts, whose data an earlier op has probably left in
         # its cache, and then helps the others.
         for turn in range(worker, worker + threads):

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from graphtraj.ops.cpu.gates import sigmoid
 from graphtraj.ops.cpu.kernel import Part, inlined, kernel, share
 from graphtraj.ops.cpu.matmul import PADDING, Matrix, add_outer_products, multiply, padded, row_of
-from graphtraj.ops.cpu.rows import add_row, copy, fill
 from graphtraj.ops.cpu.simd import Values, lanes, load, store, tanh
+from graphtraj.ops.cpu.vectors import add_row, copy, fill
 
 TILE = 8
 

@@ -11,7 +11,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from graphtraj.ops.cpu.kernel import inlined
-from graphtraj.ops.cpu.rows import copy
 from graphtraj.ops.cpu.simd import (
     REGISTER_BYTES,
     Values,
@@ -23,6 +22,7 @@ from graphtraj.ops.cpu.simd import (
     store,
     where,
 )
+from graphtraj.ops.cpu.vectors import copy
 
 # A block of this many rows by up to three vectors fills the registers with running sums.
 _BLOCK_ROWS = 8 if REGISTER_BYTES == 64 else 4

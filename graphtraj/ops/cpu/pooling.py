@@ -15,9 +15,10 @@ from graphtraj.ops.cpu.edge_tiles import TILE, Sizes, tile_in, weights_in
 from graphtraj.ops.cpu.kernel import Part, Width, inlined, kernel, outside, register_lanes, share
 from graphtraj.ops.cpu.matmul import PADDING, multiply, padded, row_of
 from graphtraj.ops.cpu.memory import empty
-from graphtraj.ops.cpu.rows import MAX, Groups, Ranges, clear, fill, fold, is_bad_range
+from graphtraj.ops.cpu.rows import MAX, Groups, Ranges, clear, fold, is_bad_range
 from graphtraj.ops.cpu.simd import Counts, Values, lanes, load, local, store, where
 from graphtraj.ops.cpu.threads import part_count, thread_count
+from graphtraj.ops.cpu.vectors import add, fill
 from graphtraj.ops.opaque import opaque
 from graphtraj.ops.senders import Senders, check_senders
 
@@ -83,11 +84,6 @@ class _Layer(NamedTuple):
     outer: Values
 
 
-@inlined
-def _add(total: Values, count: int, value: Any) -> None:
-    store(total, count, load(total, count) + value)
-
-
 @kernel
 def pool_backward(
     part: Part,
@@ -120,9 +116,9 @@ def pool_backward(
                 hidden = hidden + load(terms.target_term + (target * width + column), count)
                 weight = load(terms.outer + (channel * width + column), count)
                 passed = where(hidden <= 0, 0, weight * scale)
-                _add(of_outer + (channel * span + at), count, where(hidden <= 0, 0, hidden) * scale)
-                _add(of_source + (source * span + at), count, passed)
-                _add(of_target + (target * span + at), count, passed)
+                add(of_outer + (channel * span + at), count, where(hidden <= 0, 0, hidden) * scale)
+                add(of_source + (source * span + at), count, passed)
+                add(of_target + (target * span + at), count, passed)
     return True
 
 

@@ -7,13 +7,11 @@ from graphtraj.ops.cpu.simd import (
     Counts,
     Indices,
     Values,
-    lanes,
     load,
-    prefetch,
     store,
     where,
-    with_lanes,
 )
+from graphtraj.ops.cpu.vectors import fill
 
 SUM, MEAN, MIN, MAX = range(4)
 REDUCTIONS = {"sum": SUM, "mean": MEAN, "min": MIN, "max": MAX}
@@ -115,13 +113,6 @@ def fold(
 
 
 @inlined
-def fill(values: Any, size: int, scalar: Any) -> None:
-    wide = with_lanes(values, 16)
-    for at in range(0, size, 16):
-        store(wide + at, size - at, scalar)
-
-
-@inlined
 def clear(
     members: bool, winners: bool, groups: Groups, first: int, last: int, width: int, nobody: int
 ) -> None:
@@ -131,29 +122,3 @@ def clear(
         fill(groups.winner + first * width, (last - first) * width, nobody)
     if members:
         fill(groups.members + first, last - first, 0)
-
-
-@inlined
-def copy(target: Any, values: Any, size: int) -> None:
-    for at in range(0, size, lanes(values)):
-        store(target + at, size - at, load(values + at, size - at))
-
-
-@inlined
-def add_row(total: Values, row: Values, width: int) -> None:
-    for at in range(0, width, lanes(row)):
-        store(total + at, width - at, load(total + at, width - at) + load(row + at, width - at))
-
-
-@inlined
-def divide(values: Values, size: int, members: int) -> None:
-    for at in range(0, size, lanes(values)):
-        store(values + at, size - at, load(values + at, size - at) / max(members, 1))
-
-
-@inlined
-def prefetch_row(values: Any, width: int) -> None:
-    """Ask for the start of a row. The hardware follows on from there."""
-    prefetch(values)
-    for at in range(16, min(width, 256) if lanes(values) >= 16 else 0, 16):
-        prefetch(values + at)

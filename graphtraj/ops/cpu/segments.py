@@ -13,10 +13,7 @@ from graphtraj.ops.cpu.rows import (
     batch_of_groups,
     batch_of_rows,
     clear,
-    divide,
-    fill,
     fold,
-    prefetch_row,
     read,
 )
 from graphtraj.ops.cpu.simd import (
@@ -32,6 +29,7 @@ from graphtraj.ops.cpu.simd import (
     where,
     with_lanes,
 )
+from graphtraj.ops.cpu.vectors import divide, fill, prefetch_row
 
 _ROWS_AHEAD = 16
 _STRIP = 16  # rows of a single column that one vector takes

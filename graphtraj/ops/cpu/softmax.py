@@ -10,10 +10,10 @@ from graphtraj.ops.backends import needs_plain_gradient
 from graphtraj.ops.cpu.kernel import Constant, Part, Width, kernel, outside, share
 from graphtraj.ops.cpu.memory import empty
 from graphtraj.ops.cpu.reduction import layout, reduce_rows
-from graphtraj.ops.cpu.rows import prefetch_row
 from graphtraj.ops.cpu.simd import Indices, Values, lanes, load, store
 from graphtraj.ops.cpu.threads import part_count, thread_count
-from graphtraj.ops.opaque import opaque
+from graphtraj.ops.cpu.vectors import prefetch_row
+from graphtraj.ops.opaque import opaque, quick_apply
 
 # What becomes of `out`, given `rows` and the `total` of each row's group.
 _SHIFT, _NORMALISE, _CENTRE = range(3)  # rows - total; out / total; out - rows * total
@@ -94,8 +94,11 @@ class _Softmax(torch.autograd.Function):
         return softmax_backward(grad, out, index, dim, size), None, None, None
 
 
+_apply = quick_apply(_Softmax)
+
+
 def softmax(src: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
     """As `reference.softmax`, for a 1-D `index`."""
     if src.requires_grad and torch.is_grad_enabled():
-        return _Softmax.apply(src, index, dim, size)
+        return _apply(src, index, dim, size)
     return softmax_forward(src, index, dim, size)

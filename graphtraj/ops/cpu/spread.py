@@ -1,9 +1,10 @@
 """The adjoint of a reduction: each row takes its share of its group's value."""
 
 from graphtraj.ops.cpu.kernel import Constant, Part, Width, inlined, kernel, outside, share
-from graphtraj.ops.cpu.rows import MEAN, SUM, Groups, batch_of_groups, fill, prefetch_row
+from graphtraj.ops.cpu.rows import MEAN, SUM, Groups, batch_of_groups
 from graphtraj.ops.cpu.segments import first_segment
 from graphtraj.ops.cpu.simd import Indices, Values, lanes, load, splat, store, where
+from graphtraj.ops.cpu.vectors import fill, prefetch_row
 
 _ROWS_AHEAD = 8
 

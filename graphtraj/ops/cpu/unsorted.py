@@ -21,13 +21,12 @@ from graphtraj.ops.cpu.rows import (
     batch_of_groups,
     batch_of_rows,
     clear,
-    divide,
     fold,
-    prefetch_row,
     read,
     stored_row,
 )
 from graphtraj.ops.cpu.simd import Indices, bits, first_lanes, lanes, load, local, splat, with_lanes
+from graphtraj.ops.cpu.vectors import divide, prefetch_row
 
 _SAMPLES = 128
 _SCAN = 64  # rows of the index that are compared at once

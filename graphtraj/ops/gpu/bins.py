@@ -11,6 +11,7 @@ from torch import Tensor
 from graphtraj.ops import reference
 from graphtraj.ops.autograd import differentiable, like_terms
 from graphtraj.ops.backends import wants_gradient
+from graphtraj.ops.gpu.grouping import check_graph
 from graphtraj.ops.gpu.launch import (
     Block,
     Pointer,
@@ -21,7 +22,6 @@ from graphtraj.ops.gpu.launch import (
     launch,
     load_rows,
 )
-from graphtraj.ops.gpu.pooling import check_graph
 from graphtraj.ops.opaque import opaque
 
 _PI = tl.constexpr(math.pi)

@@ -8,8 +8,7 @@ from graphtraj.ops import reference
 from graphtraj.ops.autograd import differentiable, in_float32, like_terms
 from graphtraj.ops.checks import check_incoming
 from graphtraj.ops.gpu.edge_tiles import each_edge, each_hidden_unit, each_receiver, mlp_constants
-from graphtraj.ops.gpu.gather_scatter import both_ends, check_edges
-from graphtraj.ops.gpu.grouping import check_once
+from graphtraj.ops.gpu.grouping import both_ends, check_edges, check_once
 from graphtraj.ops.gpu.launch import REDUCTIONS, block, launch, tiles
 from graphtraj.ops.gpu.reduction import gpu_spread
 from graphtraj.ops.gpu.segments import reduce_segments

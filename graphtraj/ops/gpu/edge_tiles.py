@@ -285,10 +285,8 @@ def each_receiver(
         )
         if REDUCE == MAX:
             wins = is_edge[:, None] & beats(found, best)
-            best, best_edges = (
-                tl.where(wins, found, best),
-                tl.where(wins, edges[:, None], best_edges),
-            )
+            best = tl.where(wins, found, best)
+            best_edges = tl.where(wins, edges[:, None], best_edges)
         else:
             best += tl.where(is_edge[:, None], found, 0.0)
         done += EDGES

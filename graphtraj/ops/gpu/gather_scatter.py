@@ -7,8 +7,7 @@ from torch import Tensor
 
 from graphtraj.ops import reference
 from graphtraj.ops.autograd import differentiable, in_float32, like_terms
-from graphtraj.ops.checks import check_index
-from graphtraj.ops.gpu.grouping import Grouping, check_once, grouping
+from graphtraj.ops.gpu.grouping import both_ends, check_edges, grouping
 from graphtraj.ops.gpu.launch import Pointer, Scalar, block, follow, launch, load_rows
 from graphtraj.ops.gpu.segments import reduce_segments
 from graphtraj.ops.opaque import opaque
@@ -48,19 +47,6 @@ def _products(
         total += tl.sum(terms, 1)
         done += COLUMNS
     tl.store(out + edges, total.to(out.dtype.element_ty), edges < count)
-
-
-def check_edges(edge_index: Tensor, senders: int, receivers: int) -> None:
-    def check() -> None:
-        check_index(edge_index[0], senders, "edge_index[0]")
-        check_index(edge_index[1], receivers, "edge_index[1]")
-
-    check_once([edge_index], (senders, receivers), check)
-
-
-def both_ends(terms: list[Tensor], graph: list[Tensor], size: int, *_: str) -> list[Grouping]:
-    """The edges by sender and by receiver."""
-    return [grouping(graph[0][0], len(terms[0])), grouping(graph[0][1], size)]
 
 
 def _allocate(terms: list[Tensor], graph: list[Tensor], size: int, reduce: str) -> list[Tensor]:

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from graphtraj.ops.checks import check_index, is_capturing, waiting
+from graphtraj.ops.senders import Senders, check_senders
 
 _passed = WeakIdKeyDictionary()
 
@@ -81,3 +82,21 @@ def grouping(index: Tensor, size: int) -> Grouping:
         return Grouping(index, size)
     key = index.device, index.data_ptr(), index.shape, index.stride(), index._version, size
     return _alive.setdefault(key, Grouping(index, size))
+
+
+def check_edges(edge_index: Tensor, senders: int, receivers: int) -> None:
+    def check() -> None:
+        check_index(edge_index[0], senders, "edge_index[0]")
+        check_index(edge_index[1], receivers, "edge_index[1]")
+
+    check_once([edge_index], (senders, receivers), check)
+
+
+def both_ends(terms: list[Tensor], graph: list[Tensor], size: int, *_: str) -> list[Grouping]:
+    """The edges by sender and by receiver."""
+    return [grouping(graph[0][0], len(terms[0])), grouping(graph[0][1], size)]
+
+
+def check_graph(graph: list[Tensor], nodes: int) -> None:
+    """`graph` is the fields of `Senders`."""
+    check_once(graph, nodes, lambda: check_senders(Senders(*graph), nodes))

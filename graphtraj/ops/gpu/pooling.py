@@ -11,7 +11,7 @@ from torch import Tensor
 from graphtraj.ops import reference
 from graphtraj.ops.autograd import differentiable, in_float32, like_terms
 from graphtraj.ops.gpu.edge_mlp import reduce_to_receivers
-from graphtraj.ops.gpu.grouping import Grouping, check_once
+from graphtraj.ops.gpu.grouping import Grouping, check_graph
 from graphtraj.ops.gpu.launch import (
     Pointer,
     Scalar,
@@ -25,7 +25,6 @@ from graphtraj.ops.gpu.launch import (
     tiles,
 )
 from graphtraj.ops.opaque import opaque
-from graphtraj.ops.senders import Senders, check_senders
 
 _WINS = 32  # of a tile
 
@@ -66,11 +65,6 @@ def _sum_over_wins(
         total += hidden * tl.load(grad + wins, is_win, 0.0).to(tl.float32)[:, None]
         done += WINS
     store_rows(out, own, own >= 0, units, width, tl.sum(total, 0)[None, :])
-
-
-def check_graph(graph: list[Tensor], nodes: int) -> None:
-    """`graph` is the fields of `Senders`."""
-    check_once(graph, nodes, lambda: check_senders(Senders(*graph), nodes))
 
 
 def _allocate(terms: list[Tensor], graph: list[Tensor]) -> list[Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Batch
 from torch_geometric.loader import DataLoader
 
-from graphtraj.runtime.training import FreshEachEpoch, rate_factor
+from graphtraj.runtime.schedules import FreshEachEpoch, rate_factor
 from graphtraj.tracking.flat.datasets import TrackingWindows
 from graphtraj.tracking.flat.losses import link_loss
 from graphtraj.tracking.flat.network import LinkNetwork

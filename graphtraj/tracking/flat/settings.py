@@ -49,6 +49,7 @@ class Settings:
             raise InputError(
                 f"a window needs two frames, and rates and counts must be positive: {self}"
             )
+        self.graph(1)  # which checks the rest
 
     def graph(self, frame_step: int) -> TemporalGraph:
         # Where frames are missing, a sampled frame may come up to a step late.

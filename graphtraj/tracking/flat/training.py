@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from graphtraj.runtime.devices import Hardware
+from graphtraj.runtime.devices import Hardware, seeded
 from graphtraj.runtime.errors import InputError
-from graphtraj.runtime.training import fit, seeded
+from graphtraj.runtime.settings import build
+from graphtraj.runtime.training import fit
 from graphtraj.tracking.flat.datasets import TrackingWindows
 from graphtraj.tracking.flat.loops import FlatLoop
 from graphtraj.tracking.flat.network import LinkNetwork
@@ -66,8 +67,9 @@ def train_mpntrack(
     if validation:
         count = min(_VALIDATION_WINDOWS, recipe.windows_per_epoch)
         held_out = list(TrackingWindows(validation, settings, count, False, max_edges))
-    run = asdict(recipe) | asdict(settings) | {"data": digest(videos)}
+    run = asdict(recipe) | asdict(settings) | {"method": "mpntrack", "data": digest(videos)}
     with seeded(recipe.seed):
-        module = FlatLoop(LinkNetwork(settings), recipe, windows, held_out)
+        network = build("the tracker", LinkNetwork, {"settings": settings})
+        module = FlatLoop(network, recipe, windows, held_out)
         fit(module, Tracker.task, run, recipe.epochs, checkpoint, resume, progress, hardware)
     return Tracker(module.network)

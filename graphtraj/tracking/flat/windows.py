@@ -45,10 +45,8 @@ def likely_links(
 ) -> Links:
     """The links whose probability is at least 0.5, averaged over both directions and over the
     windows in which they are edges. `detections` are those of the sampled frames, in order."""
-    features, build = (
-        node_features(detections, score_features(detections)),
-        settings.graph(frame_step),
-    )
+    features = node_features(detections, score_features(detections))
+    build = settings.graph(frame_step)
     windows = list(window_rows(detections.frame, settings.window * frame_step, stride * frame_step))
     nodes, finished = len(detections), []
     # Links that a later window may score again, by `earlier * nodes + later`.

@@ -105,7 +105,7 @@ class HierarchyLoop(NumberedSteps):
         rng = np.random.default_rng([self.recipe.seed, self.own(step), 1])
         losses = self._losses(self.batches[self.own(step)], rng, guidance)
         loss = torch.stack(list(losses.values())).sum()
-        self.descend(loss, self.network, *self.all_optimizers())
+        self.descend(loss)
         return {"training_loss": loss} | losses
 
     def val_dataloader(self) -> Any:

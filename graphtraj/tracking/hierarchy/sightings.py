@@ -57,10 +57,8 @@ def _compare_frames(boxes: Any, start: int, first: int, stop: int) -> None:
     partner = np.full(stop - start, -1)
     for new in range(first, stop):
         box = boxes[new]
-        box.camera_x, box.camera_y = (
-            boxes[start].camera_x + shift_x,
-            boxes[start].camera_y + shift_y,
-        )
+        box.camera_x = boxes[start].camera_x + shift_x
+        box.camera_y = boxes[start].camera_y + shift_y
         for old in range(start, first):
             other = boxes[old]
             across = box.x - shift_x - other.x

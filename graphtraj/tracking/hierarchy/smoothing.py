@@ -41,12 +41,10 @@ def _pull(boxes: Any, rows: np.ndarray, place: int, scale: int, out: np.ndarray)
         w, tw = w + weight * (box.width - own.width), tw + timed * (box.width - own.width)
         h, th = h + weight * (box.height - own.height), th + timed * (box.height - own.height)
         pan, tilt = box.camera_x - own.camera_x, box.camera_y - own.camera_y
-        cx, tcx, cy, tcy = (
-            cx + weight * pan,
-            tcx + timed * pan,
-            cy + weight * tilt,
-            tcy + timed * tilt,
-        )
+        cx = cx + weight * pan
+        tcx = tcx + timed * pan
+        cy = cy + weight * tilt
+        tcy = tcy + timed * tilt
     tt += 1e-12
     a, b = tt / (total * tt - t * t), t / (total * tt - t * t)
     x, y = a * x - b * tx, a * y - b * ty

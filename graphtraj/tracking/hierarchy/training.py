@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from graphtraj.runtime.devices import Hardware
+from graphtraj.runtime.devices import Hardware, seeded
 from graphtraj.runtime.recipes import BaseRecipe
 from graphtraj.runtime.settings import build
-from graphtraj.runtime.training import fit, seeded
+from graphtraj.runtime.training import fit
 from graphtraj.tracking.hierarchy.datasets import ClipBatches
 from graphtraj.tracking.hierarchy.loops import HierarchyLoop
 from graphtraj.tracking.hierarchy.network import HierarchyNet

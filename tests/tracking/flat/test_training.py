@@ -16,6 +16,8 @@ from graphtraj.tracking.flat.losses import link_loss
 from graphtraj.tracking.flat.recipes import Recipe
 from graphtraj.tracking.flat.settings import Settings
 from graphtraj.tracking.flat.training import train_mpntrack
+from graphtraj.tracking.hierarchy.training import Recipe as Climbing
+from graphtraj.tracking.hierarchy.training import train_tracker
 from graphtraj.tracking.metrics import score_tracks
 from tests.helpers import with_embeddings
 
@@ -98,9 +100,18 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
         train_mpntrack(
             [replace(videos[0], fps=5)], recipe, SMALL, checkpoint=checkpoint, resume=True
         )
+    with pytest.raises(InputError, match=r"different .*method"):
+        train_tracker(videos, Climbing(simulated=0), checkpoint=checkpoint, resume=True)
     resumed = train_mpntrack(videos, recipe, SMALL, checkpoint=checkpoint, resume=True)
     assert steps == [0, 1, 2, 3, 2, 3, 4, 5]
     assert_close(resumed.network.state_dict(), unbroken.network.state_dict(), rtol=0, atol=0)
+
+
+def test_bad_settings_are_named():
+    with pytest.raises(InputError, match="depth"):
+        train_mpntrack([simulate_crowd(5, 60)], settings=replace(SMALL, network={"depth": 3}))
+    with pytest.raises(ValueError, match="rank_by must be"):
+        replace(SMALL, rank_by="colour")
 
 
 def test_nothing_to_train_on():
