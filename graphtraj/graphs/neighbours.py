@@ -44,7 +44,7 @@ def _search(
     geometry: np.ndarray,
     category: np.ndarray,
     embedding: np.ndarray,
-    limits: tuple[float, float, float, float],
+    limits: tuple[float, ...],
     nearest: np.ndarray,
     nodes: np.ndarray,
 ) -> None:
@@ -92,7 +92,7 @@ def nearest_in_other_frames(
     category: np.ndarray,
     embedding: np.ndarray,
     k: int,
-    limits: tuple[float, float, float, float],
+    limits: tuple[float, ...],
 ) -> np.ndarray:
     """Each node's `k` nearest, [N, k], padded with -1.
 
