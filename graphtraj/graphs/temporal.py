@@ -21,6 +21,11 @@ def _foot_geometry(boxes: Tensor) -> list[Tensor]:
     return [left + width / 2, top + height, height.log(), width.log(), height]
 
 
+def _since_first(frame: Tensor) -> Tensor:
+    """In float64, which would not tell large frame numbers apart."""
+    return (frame - frame[:1]).double()
+
+
 def link_features(
     links: Tensor,
     frame: Tensor,
@@ -40,7 +45,7 @@ def link_features(
         fps: Frames a second, as one number or for each link.
         embedding: Appearance, [N, D].
     """
-    nodes, parts = torch.stack([frame.double(), *_foot_geometry(boxes)], dim=1), []
+    nodes, parts = torch.stack([_since_first(frame), *_foot_geometry(boxes)], dim=1), []
     width = 6 if embedding is None else 6 + embedding.shape[1]
     for earlier, later in links.split(max(_BLOCK // width, 1), dim=1):
         start, end = nodes.index_select(0, earlier), nodes.index_select(0, later)
@@ -61,7 +66,7 @@ def flow_labels(edge_index: Tensor, frame: Tensor, identity: Tensor) -> Tensor:
     """1 for each edge that joins a detection to the nearest of its identity, before or after it,
     among those it has an edge to; else 0. Identity -1 marks a false detection. [E], float32."""
     source, target = edge_index
-    own, time = identity.gather(0, source), frame.double()
+    own, time = identity.gather(0, source), _since_first(frame)
     gap = time.gather(0, target).sub_(time.gather(0, source))
     is_other, is_ahead = (own != identity.gather(0, target)) | (own == -1) | (gap == 0), gap > 0
     gap = gap.abs_().masked_fill_(is_other, torch.inf)

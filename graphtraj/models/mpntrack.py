@@ -140,6 +140,7 @@ class MPNTrack(torch.nn.Module):
         for name in without_norm:
             mlp: Any = model.get_submodule(name)
             mlp.norms = torch.nn.ModuleList(torch.nn.Identity() for _ in mlp.norms)
-        own = {} if model.cnn is None else model.cnn.state_dict(prefix="cnn.")
-        model.load_state_dict(weights | own)
+        cnn, model.cnn = model.cnn, None  # which keeps its own weights
+        model.load_state_dict(weights)
+        model.cnn = cnn
         return model

@@ -147,9 +147,8 @@ class SocialCircleConv(MessagePassing):
         components, padding = components.to(x.dtype), (0, 0, 0, x.shape[1] - self.sectors)
         components = pad(components, padding) if self.pad_components else components
         if components.shape[1] == x.shape[1] and is_circle_fusable(self.embedding, self.lin):
-            layers = [
-                (lin.weight, lin.bias) for lin in (self.embedding[0], self.embedding[2], self.lin)
-            ]
+            lins: Any = self.embedding[0], self.embedding[2], self.lin
+            layers = [(lin.weight, lin.bias) for lin in lins]
             rows = ops.circle_mlp(x.flatten(0, 1), components.flatten(0, 1), *layers)
             return rows.unflatten(0, x.shape[:2])
         circle = self.embedding(components)

@@ -327,12 +327,35 @@ def test_spaces_between_thousands_separate_no_columns(write, separator, space):
 
 @pytest.mark.parametrize("separator", ",;\t")
 def test_a_date_in_words_is_named_as_the_cause(write, separator):
-    rows = [f"3 May 2026 10:00:{second:02},Person 1,{second}.5,2" for second in range(20)]
+    rows = [f"3 May 2026 10:00:{second:02},1,{second}.5,2" for second in range(20)]
     text = "\n".join(["time,id,x,y", *rows, ""]).replace(",", separator)
     with pytest.raises(InputError, match="line 2: the time is '3 May 2026 10:00:00'"):
         read_trajectories(write(text))
 
 
-def test_tabs_and_spaces_may_both_separate(write):
-    found = read_trajectories(write("".join(f"{n}\t7\t{n}.5 2\n" for n in range(9))), dt=1)
-    assert found.position[3].tolist() == [3.5, 2]
+@pytest.mark.parametrize(
+    ("above", "row"),
+    [
+        ("", "{}\t7\t101 200"),
+        ("", "{} ped_a\t101\t200"),
+        ("Exported 2026-05-03 10:00\t\t\t\n", "{}\t7\t101\t200"),
+        ("frame\tid\tx\ty\n", "{}\tCam 1 Person 2\t101\t200"),
+        ("date\tframe\tid\tx\ty\n", "3 May 2026\t{}\t7\t101\t200"),
+        ("frame\tid\tx y\n", "{}\t7\t101 200"),
+        ("id frame y x\n", "7\t{}\t200\t101"),
+    ],
+)
+def test_spaces_among_tabs(write, above, row):
+    found = read_trajectories(write(above + "".join(row.format(n) + "\n" for n in range(9))), dt=1)
+    assert found.frame.tolist() == list(range(9)) and found.position.tolist() == [[101, 200]] * 9
+
+
+def test_first_rows_with_spaces_are_no_title(write):
+    text = "0 7 1 2\n1 7 1 2\n" + "".join(f"{n}\t7\t1\t2\n" for n in range(2, 30))
+    assert len(read_trajectories(write(text), dt=1)) == 30
+
+
+def test_a_space_typed_for_a_comma_joins_no_numbers(write):
+    rows = [f"{n},1,100{' ' if n == 20 else ','}200,50,120,1,1,1\n" for n in range(1, 31)]
+    with pytest.raises(InputError, match="line 20: left is '100 200'"):
+        read_detections(write("".join(rows)))

@@ -23,8 +23,7 @@ SPACED = GROUPED.format(GROUP_SPACES) + r"(?:[.,]\d+)?"  # thousands, as in 1 02
 _LINES_INSPECTED = 100
 _ENOUGH_ROWS = 12  # in a row, after which no header is expected
 _LONGEST_LINE = 1_000_000  # characters
-_MOMENT = r"(?:[-\d,. ]*[a-z]{3,9}[-\d,. ]* \d*|[-\d/.T ]*)\d:\d\d\S*"  # the month may be a word
-_VALUE = re.compile(rf"{NUMBER.pattern}|{SPACED}|\d[\d.,]*\d|{_MOMENT}", re.IGNORECASE)
+_VALUE = re.compile(rf"{NUMBER.pattern}|{SPACED}|\d[\d.,]*\d|[-\d/.T ]*\d:\d\d\S*", re.IGNORECASE)
 _COMMENT = re.compile(r"%|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 _HEADER_WORD = re.compile(r"frame|time|id$|^[xy]\d?$|left|top|width|height")
 _PLACEHOLDER = re.compile(r"(v|col|column|field|var|unnamed)?\d*")
@@ -69,15 +68,23 @@ def split(line: str, separator: str) -> list[str]:
 def _separator(line: str) -> str:
     """The one that cuts a row into the most values, or else a header into the most names."""
     found = [separator for separator in ";\t|," if separator in line] + [SPACES]
-    if "\t" in line and not any(map(_holds_several, split(line, "\t"))):
-        found.remove(SPACES)
     values = {separator: _count_values(split(line, separator)) for separator in found}
     return max(found, key=values.__getitem__) if max(values.values()) > 1 else found[0]
 
 
-def _holds_several(cell: str) -> bool:
-    """Whether the spaces in a cell between tabs separate too. Those in `Person 1` do not."""
-    return _count_values(cell.split()) > 1 and not _VALUE.fullmatch(cell)
+def _tabs_or_spaces(lines: list[str], rows: list[str], guess: str) -> str:
+    """Some `rows` have tabs. Spaces may separate too, or lie within a cell, as in `Person 1`.
+    A row without tabs shows which, or else the width of the header."""
+    widths = {mark: {len(split(row, mark)) for row in rows} for mark in (guess, "\t", SPACES)}
+    for fields in (split(line, SPACES) for line in lines if "\t" not in line):
+        if {len(fields)} == {_count_values(fields)} == widths[SPACES]:
+            return SPACES
+    wordy = [line.lstrip("#%") for line in lines[:_ENOUGH_ROWS] if re.search("[A-Za-z]", line)]
+    for mark, width in widths.items():
+        for fields in (split(line, mark) for line in wordy):
+            if {len(fields)} == width and _header_words(fields) > 1:
+                return mark
+    return guess
 
 
 def _count_values(fields: list[str]) -> int:
@@ -169,8 +176,10 @@ def find_layout(path: Path) -> Layout | None:
     if not filled and len(lines) < _LINES_INSPECTED:
         return None
     guesses = {line: _separator(line) for line in (filled or lines)[:-6:-1]}
-    votes = [guess for line, guess in guesses.items() if _is_data(split(line, guess))]
-    separator = mode(votes) if votes else next(iter(guesses.values()))
+    votes = {line: guess for line, guess in guesses.items() if _is_data(split(line, guess))}
+    separator = mode(votes.values()) if votes else next(iter(guesses.values()))
+    if separator in ("\t", SPACES) and (tabbed := [line for line in votes if "\t" in line]):
+        separator = _tabs_or_spaces(filled, tabbed, separator)
     fields, data = _head(lines, separator)
     first = _first_row(fields, data)
     rows = [fields[n] for n in data if n >= first]

@@ -26,6 +26,9 @@ class FlatLoop(lightning.LightningModule):
         self.network, self.recipe = network.train(), recipe
         self.windows, self.held_out = windows, held_out
 
+    def on_fit_start(self) -> None:
+        torch.cuda.manual_seed(self.recipe.seed)  # for dropout there
+
     def train_dataloader(self) -> DataLoader:
         fresh = FreshEachEpoch(
             self.recipe.windows_per_epoch, self.global_rank, self.trainer.world_size
