@@ -79,8 +79,8 @@ def test_frames_without_boxes_are_bridged(tracker):
     assert len(tracker.track(boxes[seen], frame[seen], max_gap=0)) == seen.sum()
 
 
-def test_the_longest_gap_loses_no_frame_to_rounding(tracker):
-    assert tracker.start(25, 5, max_gap=1.16).stream.options.most_filled == 29
+def test_the_longest_gap_loses_no_frame_to_rounding():
+    assert Tracker.load().start(25, 5, max_gap=1.16).stream.options.most_filled == 29
 
 
 def test_a_huge_jump_in_frame_numbers_allocates_nothing(tracker):
