@@ -327,7 +327,7 @@ def test_spaces_between_thousands_separate_no_columns(write, separator, space):
 
 @pytest.mark.parametrize("separator", ",;\t")
 def test_a_date_in_words_is_named_as_the_cause(write, separator):
-    rows = [f"3 May 2026 10:00:{second:02},1,{second}.5,2" for second in range(20)]
+    rows = [f"3 May 2026 10:00:{second:02},p1,{second}.5,2" for second in range(20)]
     text = "\n".join(["time,id,x,y", *rows, ""]).replace(",", separator)
     with pytest.raises(InputError, match="line 2: the time is '3 May 2026 10:00:00'"):
         read_trajectories(write(text))

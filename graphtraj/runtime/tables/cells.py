@@ -83,7 +83,7 @@ class Table:
         if not is_numeric_dtype(cells):
             text = cells.astype(str).str.strip()
             # In a row that is short of a cell, the space is a slip for the separator.
-            is_whole = self.cells.dropna(axis=1, how="all").iloc[:, -1].notna()
+            is_whole = self.cells.dropna(axis=1, how="all").iloc[:, -1:].notna().all(axis=1)
             joined = text.str.replace(f"[{GROUP_SPACES}]", "", regex=True)
             text = text.mask(is_whole & text.str.fullmatch(SPACED), joined)
             if self.decimal is not None:

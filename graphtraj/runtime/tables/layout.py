@@ -24,6 +24,7 @@ _LINES_INSPECTED = 100
 _ENOUGH_ROWS = 12  # in a row, after which no header is expected
 _LONGEST_LINE = 1_000_000  # characters
 _VALUE = re.compile(rf"{NUMBER.pattern}|{SPACED}|\d[\d.,]*\d|[-\d/.T ]*\d:\d\d\S*", re.IGNORECASE)
+_WORDY_DATE = re.compile(r"[-\d,. ]*[A-Za-z]{3,9}[-\d,. ]+ \d+:\d\d\S*")  # as 3 May 2026 10:00
 _COMMENT = re.compile(r"%|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 _HEADER_WORD = re.compile(r"frame|time|id$|^[xy]\d?$|left|top|width|height")
 _PLACEHOLDER = re.compile(r"(v|col|column|field|var|unnamed)?\d*")
@@ -68,7 +69,7 @@ def split(line: str, separator: str) -> list[str]:
 def _separator(line: str) -> str:
     """The one that cuts a row into the most values, or else a header into the most names."""
     found = [separator for separator in ";\t|," if separator in line] + [SPACES]
-    values = {separator: _count_values(split(line, separator)) for separator in found}
+    values = {separator: _count_data(split(line, separator)) for separator in found}
     return max(found, key=values.__getitem__) if max(values.values()) > 1 else found[0]
 
 
@@ -91,10 +92,14 @@ def _count_values(fields: list[str]) -> int:
     return sum(map(bool, map(_VALUE.fullmatch, fields)))
 
 
+def _count_data(fields: list[str]) -> int:
+    """Also dates in words. They are not read, but an error must be able to name them."""
+    return _count_values(fields) + any(map(_WORDY_DATE.fullmatch, fields))
+
+
 def _is_data(fields: list[str]) -> bool:
     """Several numbers, so that a row with one bad cell is reported and not taken for a title."""
-    values, filled = _count_values(fields), sum(map(bool, fields))
-    return values >= 3 or values == filled == 2
+    return _count_data(fields) >= 3 or _count_values(fields) == sum(map(bool, fields)) == 2
 
 
 def _numbers_the_columns(fields: list[str]) -> bool:
