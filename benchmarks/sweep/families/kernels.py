@@ -110,7 +110,10 @@ def _warp_mix(draw: Draw) -> Case:
     cells = leaf(1, 6, height // 8, width // 8, 3 + bands)
     points = torch.arange(height).float(), torch.arange(width).float()
     run, moved = partial(ops.warp_mix, images, cells, *points), images.nbytes + 24 * height * width
-    return against_reference(height * width, run, [cells], moved=moved + cells.nbytes)
+    # In float32, `grid_sample` rounds a few points into the next pixel, which has another slope.
+    return against_reference(
+        height * width, run, [cells], moved=moved + cells.nbytes, tolerance=2e-2
+    )
 
 
 ROWS = [

@@ -14,20 +14,20 @@ from graphtraj.ops.cpu.kernel import register_lanes
 from graphtraj.ops.cpu.memory import empty, scratch
 from graphtraj.ops.cpu.slabs import SLABS, sum_slabs
 from graphtraj.ops.cpu.threads import thread_count
-from graphtraj.ops.cpu.winograd import POINTS, TILE
+from graphtraj.ops.cpu.winograd import TILE
 from graphtraj.ops.opaque import opaque, quick_apply
 from graphtraj.ops.reference import kernel_size
 
 _SLAB_ELEMENTS = 1 << 21  # of all slabs of a gradient together
 _LEAST_WORK = 1 << 16  # multiplications of a direct convolution
 _LEAST_INPUTS = 4
-_LEAST_CELLS = 4096  # for which it pays to lay out a kernel of 7 anew
+_LEAST_CELLS = {3: 16, 5: 16, 7: 4096}  # for which it pays to transform a kernel of each size
 
 
 def pays(x: Tensor, weight: Tensor) -> bool:
     """Whether the multiplications saved outweigh the transforms."""
     size, work = kernel_size(weight), x.numel() * weight.shape[0] * weight.shape[2]
-    is_known = size in POINTS or (size == 7 and x.shape[:3].numel() >= _LEAST_CELLS)
+    is_known = size in _LEAST_CELLS and x.shape[:3].numel() >= _LEAST_CELLS[size]
     return is_known and x.shape[3] >= _LEAST_INPUTS and work >= _LEAST_WORK
 
 
