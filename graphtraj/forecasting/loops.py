@@ -1,7 +1,7 @@
 """Lightning modules: what a step of training is, for each kind of model."""
 
 from contextlib import nullcontext
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -82,7 +82,7 @@ class Adversarial(_Loop):
 
     def learn(self, step: int, progress: float) -> dict[str, Tensor]:
         recipe, models, losses = self.recipe, Adversaries(self.network, self.discriminator), {}
-        of_generator, of_discriminator = cast(list[Any], self.optimizers())
+        of_generator, of_discriminator = self.all_optimizers()
         first = step * (recipe.discriminator_steps + 1)
         for number in range(first + 1, first + 1 + recipe.discriminator_steps):
             losses["discriminator_loss"] = models.discriminator_loss(*self._arguments(number, 1))

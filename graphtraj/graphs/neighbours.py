@@ -107,9 +107,12 @@ def nearest_in_other_frames(
     starts = np.flatnonzero(np.diff(frame, prepend=-np.inf, append=np.inf))
     nearest, threads = np.full((len(frame), k), -1), thread_count(len(frame) * k)
     search = partial(_search, starts, frame, geometry, category, embedding, limits, nearest)
-    pieces = np.array_split(np.arange(len(frame)), part_count(threads))
-    with ThreadPoolExecutor(threads) as pool:
-        list((map if threads == 1 else pool.map)(search, pieces))
+    nodes = np.arange(len(frame))
+    if threads == 1:
+        search(nodes)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(search, np.array_split(nodes, part_count(threads))))
     return nearest
 
 

@@ -9,11 +9,11 @@ from torch.nn import Module
 
 from graphtraj.models import DriftRNN, PredRNN
 from graphtraj.models.rain_features import as_roots
+from graphtraj.nowcasting.recipes import OPTIONS
 from graphtraj.ops.geometry import sampled
 from graphtraj.runtime.settings import ModelSettings
 
-_PLAIN = "predrnn", "predrnn-v2", "predrnn++", "convlstm"
-MODELS: dict[str, type[Module]] = {"default": DriftRNN, **dict.fromkeys(_PLAIN, PredRNN)}
+MODELS: dict[str, type[Module]] = {**dict.fromkeys(OPTIONS, PredRNN), "default": DriftRNN}
 
 
 @dataclass(frozen=True)

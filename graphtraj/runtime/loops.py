@@ -79,10 +79,14 @@ class NumberedSteps(lightning.LightningModule):
         """Update the weights, and return the losses to log."""
         raise NotImplementedError
 
+    def all_optimizers(self) -> list[Any]:
+        """As a list, also where Lightning gives a single one."""
+        optimizers = self.optimizers()
+        return optimizers if isinstance(optimizers, list) else [optimizers]
+
     def descend(self, loss: Tensor, module: Module | None = None, optimizer: Any = None) -> None:
         """One update of `module` by `optimizer`. By default, of the network by all of them."""
         module = self.network if module is None else module
-        optimizers = optimizer or self.optimizers()
         parameters = list(module.parameters())
         module.zero_grad()
         with torch.autocast(self.device.type, enabled=False):
@@ -90,5 +94,5 @@ class NumberedSteps(lightning.LightningModule):
             if self.trainer.world_size > 1:
                 average_gradients(parameters)
             torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip, foreach=True)
-            for each in optimizers if isinstance(optimizers, list) else [optimizers]:
+            for each in [optimizer] if optimizer else self.all_optimizers():
                 each.step()

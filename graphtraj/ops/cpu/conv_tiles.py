@@ -226,7 +226,7 @@ def weight_gradient(
     chunks, matrix = (x.channels + DEPTH - 1) // DEPTH, x.channels * grad.channels
     piece, chunk = divmod(part.number // layout.groups, chunks)
     chunk = chunk * DEPTH
-    (start, stop) = share(layout.tiles, piece, layout.pieces)
+    start, stop = share(layout.tiles, piece, layout.pieces)
     plane = layout.narrow
     depth, blocks = min(DEPTH, x.channels - chunk), (stop - start + BLOCK - 1) // BLOCK
     slab = Matrix(slabs + (piece * size * size * matrix + chunk * grad.channels), grad.channels)

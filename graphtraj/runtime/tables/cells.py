@@ -82,10 +82,11 @@ class Table:
         cells = self.cells[column]
         if not is_numeric_dtype(cells):
             text = cells.astype(str).str.strip()
-            # In a row that is short of a cell, the space is a slip for the separator.
-            is_whole = self.cells.dropna(axis=1, how="all").iloc[:, -1:].notna().all(axis=1)
-            joined = text.str.replace(f"[{GROUP_SPACES}]", "", regex=True)
-            text = text.mask(is_whole & text.str.fullmatch(SPACED), joined)
+            if (is_spaced := text.str.fullmatch(SPACED)).any():
+                # In a row that is short of a cell, the space is a slip for the separator.
+                is_whole = self.cells.dropna(axis=1, how="all").iloc[:, -1].notna()
+                joined = text.str.replace(f"[{GROUP_SPACES}]", "", regex=True)
+                text = text.mask(is_whole & is_spaced, joined)
             if self.decimal is not None:
                 other = ".,".replace(self.decimal, "")
                 is_grouped = text.str.fullmatch(

@@ -27,7 +27,8 @@ class FlatLoop(lightning.LightningModule):
         self.windows, self.held_out = windows, held_out
 
     def on_fit_start(self) -> None:
-        torch.cuda.manual_seed(self.recipe.seed)  # for dropout there
+        # For dropout on a GPU. Of several, this process's is chosen only now.
+        torch.cuda.manual_seed(self.recipe.seed)
 
     def train_dataloader(self) -> DataLoader:
         fresh = FreshEachEpoch(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from graphtraj.graphs.neighbours import offer
 from graphtraj.ops.cpu.compiling import serial_loop
 
 _VOTERS = 16  # the surest boxes of the earlier frame
@@ -14,16 +15,11 @@ _ACROSS, _DOWN, _WEIGHT, _PRECISION, _APPEAL = range(5)
 
 @serial_loop
 def _surest(boxes: Any, start: int, first: int) -> np.ndarray:
-    rows = np.zeros(min(_VOTERS, first - start), np.int64)
+    shape = 1, min(_VOTERS, first - start)
+    doubts, rows = np.full(shape, np.inf), np.zeros(shape, np.int64)
     for row in range(start, first):
-        place = min(row - start, len(rows))
-        while place > 0 and boxes[rows[place - 1]].score < boxes[row].score:
-            if place < len(rows):
-                rows[place] = rows[place - 1]
-            place -= 1
-        if place < len(rows):
-            rows[place] = row
-    return rows
+        offer(doubts, rows, 0, row, -boxes[row].score)
+    return rows[0]
 
 
 @serial_loop
