@@ -18,8 +18,6 @@ from graphtraj.ops.reference import index_of_segments
 class _OnKernels(aggr.Aggregation):
     """Replaces `reduce`, in which PyG's aggregations do all their grouping."""
 
-    name: str
-
     def reduce(
         self,
         x: Tensor,
@@ -29,12 +27,15 @@ class _OnKernels(aggr.Aggregation):
         dim: int = -2,
         reduce: str = "sum",
     ) -> Tensor:
+        if not x.is_floating_point():  # PyG's mean of integers is a float, where ours rounds down
+            return super().reduce(x, index, ptr, dim_size, dim, reduce)
         return ops.scatter(x, index, dim, dim_size, reduce, ptr=ptr if index is None else None)
 
     def __str__(self) -> str:
         # `MessagePassing` keeps this as its `aggr`. Only under PyG's own name does a layer go on
-        # multiplying by a sparse adjacency matrix, which stores no message for each edge.
-        return self.name
+        # multiplying by a sparse adjacency matrix, which stores no message for each edge. That
+        # passes this module by, so a subclass, which may compute something else, gets no such name.
+        return vars(type(self)).get("name", repr(self))
 
 
 class SumAggregation(_OnKernels, aggr.SumAggregation):
@@ -111,6 +112,8 @@ class SoftmaxAggregation(_OnKernels, aggr.SoftmaxAggregation):
         dim_size: int | None = None,
         dim: int = -2,
     ) -> Tensor:
+        if not x.is_floating_point():
+            return super().forward(x, index, ptr, dim_size, dim)
         assert dim_size is not None  # `Aggregation.__call__` fills it in
         if self.channels != 1:
             self.assert_two_dimensional_input(x, dim)

@@ -149,3 +149,21 @@ def test_a_sparse_adjacency_keeps_its_fused_product():
     adjacency = to_torch_csr_tensor(edges.flip(0), size=9).double()
     assert_close(found(x, adjacency), expected(x, edges))
     assert not messages
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_a_sparse_adjacency_does_not_pass_a_subclass_by():
+    class Doubled(nn.MeanAggregation):
+        def forward(self, x, index=None, ptr=None, dim_size=None, dim=-2):
+            return 2 * super().forward(x, index, ptr, dim_size, dim)
+
+    x, edges = torch.randn(9, 4), distinct_edges()
+    adjacency = to_torch_csr_tensor(edges.flip(0), size=9)
+    expected = 2 * pyg.SimpleConv("mean")(x, edges)
+    assert_close(pyg.SimpleConv(Doubled())(x, adjacency), expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_integers_give_pygs_values(kind):
+    x, given = torch.randint(5, (11, 3)), groups("unsorted")
+    assert_close(ours(kind)(x, **given), theirs(kind)(x, **given))
