@@ -23,6 +23,7 @@ from graphtraj.forecasting.evaluation import evaluate_forecaster, mean_scores
 from graphtraj.forecasting.recipes import BACKBONES, RECIPES
 from graphtraj.forecasting.training import train_forecaster
 from graphtraj.forecasting.windows import Protocol
+from graphtraj.runtime.devices import Hardware
 from graphtraj.runtime.files import atomic_path
 from graphtraj.runtime.training import checkpoint_path
 
@@ -70,6 +71,7 @@ def run(options: argparse.Namespace, name: str, scene: str) -> dict[str, Any]:
             starts,
             checkpoint=checkpoint_path(path),
             resume=True,
+            hardware=Hardware(options.device),
         )
         minutes = (process_time() - began) / 60
         forecaster.save(path)
@@ -110,6 +112,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--scenes", nargs="+", choices=ethucy.SCENES, help="only these")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="runs at a time")
     parser.add_argument("--effort", type=float, default=1.0, help="a factor on all training steps")
+    parser.add_argument("--device", default="cpu", help="to train on")
     parser.add_argument("--seed", type=int, default=0, help="of the training")
     parser.add_argument("--out", type=Path, default=Path("benchmark-results/ethucy"), help="folder")
     options = parser.parse_args(arguments)
