@@ -15,6 +15,23 @@ def _scatter(reduce, rows, size, shape, is_sorted=False):
     return partial(ops.scatter, index=index, dim_size=size, reduce=reduce), [(rows, *shape)]
 
 
+def _skewed(rows):
+    """Long groups among short and empty ones, with enough rows to be read in chunks."""
+    return torch.multinomial(torch.tensor([0.1, 50, 0, 1, 0.4, 30, 0.01]), rows, replacement=True)
+
+
+def _long(reduce):
+    index = _skewed(17_000)
+    if reduce == "softmax":
+        return partial(ops.scatter_softmax, index=index, dim=0), [(len(index), 2)]
+    return partial(ops.scatter, index=index, dim_size=7, reduce=reduce), [(len(index), 2)]
+
+
+def _long_messages():
+    edges = torch.stack([_skewed(17_000), _skewed(17_000)])
+    return lambda x, weight: ops.gather_scatter(x, edges, weight, 7, "mean"), [(7, 2), (17_000,)]
+
+
 def _segments(reduce):
     return partial(ops.segment_csr, indptr=torch.tensor([2, 2, 9, 40]), reduce=reduce), [(45, 3)]
 
@@ -100,7 +117,8 @@ def _lstm():
 CASES = {
     **{f"scatter-{r}": partial(_scatter, r, 150, 12, (5, 15)) for r in REDUCTIONS},
     **{f"sorted-{r}": partial(_scatter, r, 300, 40, (), True) for r in REDUCTIONS},
-    **{f"long-{r}": partial(_scatter, r, 6500, 3, (2,)) for r in REDUCTIONS},
+    **{f"long-{r}": partial(_long, r) for r in (*REDUCTIONS, "softmax")},
+    "long-messages-mean": _long_messages,
     **{f"segments-{r}": partial(_segments, r) for r in REDUCTIONS},
     "softmax": partial(_softmax, 200, 7, (67,)),
     "softmax-narrow": partial(_softmax, 90, 30, ()),

@@ -14,7 +14,8 @@ from graphtraj.ops.gpu import launch
 from tests.gpu.cases import CASES, case
 from tests.helpers import with_gradients
 
-TYPES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16", torch.int64: "i64"}
+TYPES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
+TYPES |= {torch.int32: "i32", torch.int64: "i64"}
 done = set()
 
 

@@ -52,7 +52,7 @@ def test_half_precision_accumulates_in_float32(name, dtype):
 
 
 @pytest.mark.parametrize("reduce", REDUCTIONS)
-@pytest.mark.parametrize("rows", [60, 9000])
+@pytest.mark.parametrize("rows", [60, 17_000])
 def test_ties_nan_and_infinity(reduce, rows):
     src, index = torch.randint(-2, 2, (rows, 6)).float(), torch.randint(3, (rows,))
     src[:, 1], src[:, 2], src[[20, 7, 41], 3], src[30, 4] = -INF, INF, NAN, INF

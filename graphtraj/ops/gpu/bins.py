@@ -21,6 +21,7 @@ from graphtraj.ops.gpu.launch import (
     follow,
     launch,
     load_rows,
+    tiles,
 )
 from graphtraj.ops.opaque import opaque
 
@@ -187,7 +188,7 @@ def gpu_bins(terms: list[Tensor], graph: list[Tensor], bins: int, is_grid: bool)
     rows, columns = block(out.shape[1], 1, 16), block(out.shape[2], 1, 16)
     launch(
         _sum_bins,
-        len(out) * triton.cdiv(out.shape[1], rows) * triton.cdiv(out.shape[2], columns),
+        len(out) * tiles(out.shape[1], rows, out.shape[2], columns),
         *_arguments(terms, graph, bins, out),
         IS_GRID=is_grid,
         SENDERS=_SENDERS,

@@ -8,7 +8,7 @@ from torch.nn.functional import linear, pad
 
 from graphtraj.ops import reference
 from graphtraj.ops.autograd import differentiable, like_terms
-from graphtraj.ops.gpu.launch import Block, Pointer, Scalar, launch
+from graphtraj.ops.gpu.launch import Block, Pointer, Scalar, launch, tiles
 from graphtraj.ops.opaque import opaque
 
 _CELLS = 1024  # of a program
@@ -73,7 +73,7 @@ def _run(terms: list[Tensor], forget_bias: float, *tensors: Tensor | None) -> No
     flat = gates.as_strided([(len(gates) - 1) * gates.stride(0) + gates.shape[1]], [1])
     launch(
         _step,
-        triton.cdiv(memory.numel(), _CELLS),
+        tiles(memory.numel(), _CELLS),
         *(flat, memory, *tensors, memory.numel(), memory.shape[1], gates.stride(0), forget_bias),
         GATES=gates.shape[1] // memory.shape[1],
         CELLS=_CELLS,

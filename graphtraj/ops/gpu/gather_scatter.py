@@ -8,7 +8,7 @@ from torch import Tensor
 from graphtraj.ops import reference
 from graphtraj.ops.autograd import differentiable, in_float32, like_terms
 from graphtraj.ops.gpu.grouping import both_ends, check_edges, grouping
-from graphtraj.ops.gpu.launch import Pointer, Scalar, block, follow, launch, load_rows
+from graphtraj.ops.gpu.launch import Pointer, Scalar, block, follow, launch, load_rows, tiles
 from graphtraj.ops.gpu.segments import reduce_segments
 from graphtraj.ops.opaque import opaque
 
@@ -59,8 +59,10 @@ def gpu_gather_scatter(
     terms: list[Tensor], graph: list[Tensor], size: int, reduce: str
 ) -> list[Tensor]:
     check_edges(graph[0], len(terms[0]), size)
-    ptr, order = grouping(graph[0][1], size).rows
-    return reduce_segments(terms[0], ptr, order, reduce, graph[0][0], *terms[1:])
+    (x, *weight), (source, target) = terms, graph[0]
+    (incoming := grouping(target, size)).check("edge_index[1]")  # which may save a sort
+    out, winner = reduce_segments(x, *incoming.rows, reduce, source, (*weight, None)[0])
+    return [out, source.new_empty(0, x.shape[1]) if winner is None else winner]
 
 
 @opaque(like_terms)
@@ -78,7 +80,7 @@ def gpu_gather_scatter_backward(
     of_weight = torch.empty_like(weight[0], memory_format=torch.contiguous_format)
     launch(
         _products,
-        triton.cdiv(len(source), _EDGES),
+        tiles(len(source), _EDGES),
         *(x, grad, source, target, won, of_weight, len(source), len(x), size, x.shape[1]),
         EDGES=_EDGES,
         COLUMNS=block(x.shape[1]),

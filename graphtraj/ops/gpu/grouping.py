@@ -10,11 +10,16 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
+import triton
+import triton.language as tl
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from graphtraj.ops.checks import check_index, is_capturing, waiting
+from graphtraj.ops.gpu.launch import Pointer, Scalar, count_below, launch, tiles
 from graphtraj.ops.senders import Senders, check_senders
+
+_ROWS, _GROUPS = 1024, 128  # that a program surveys
 
 _passed = WeakIdKeyDictionary()
 
@@ -38,35 +43,65 @@ def check_once(tensors: Sequence[Tensor], sizes: Any, check: Callable[[], None])
         _passed[first] = (state, *_passed.get(first, ())[:7])
 
 
+@triton.jit
+def _survey(
+    index: Pointer,
+    ptr: Pointer,
+    flaws: Pointer,
+    length: Scalar,
+    size: Scalar,
+    ROWS: tl.constexpr,
+    GROUPS: tl.constexpr,
+) -> None:
+    """The boundaries that `index` has if it is sorted. Sets `flaws[0]` if it is out of range, and
+    `flaws[1]` if it is not sorted."""
+    program = tl.program_id(0).to(tl.int64)
+    if program * GROUPS <= size:
+        groups = program * GROUPS + tl.arange(0, GROUPS)
+        tl.store(ptr + groups, count_below(index, length, groups), groups <= size)
+    if flaws is not None:
+        rows = program * ROWS + tl.arange(0, ROWS)
+        is_row = rows < length
+        own = tl.load(index + rows, is_row, 0)
+        is_bad = is_row & ((own < 0) | (own >= size))
+        falls = own < tl.load(index + rows - 1, is_row & (rows > 0), 0)
+        tl.store(flaws, 1, tl.max(is_bad.to(tl.int32)) > 0)
+        tl.store(flaws + 1, 1, tl.max(falls.to(tl.int32)) > 0)
+
+
+def _boundaries(index: Tensor, size: int, flaws: Tensor | None = None) -> Tensor:
+    ptr, length = index.new_empty(size + 1, dtype=torch.int64), index.shape[0]
+    programs = max(tiles(size + 1, _GROUPS), 0 if flaws is None else tiles(length, _ROWS))
+    launch(_survey, programs, index, ptr, flaws, length, size, ROWS=_ROWS, GROUPS=_GROUPS)
+    return ptr
+
+
 class Grouping:
     """The rows of a 1-D `index`, listed by group when that is first needed."""
 
     def __init__(self, index: Tensor, size: int) -> None:
         self.index, self.size = index, size
-        self._is_sorted: bool | None = None
+        self._is_checked = False
 
     def check(self, name: str) -> None:
         """Raise for a bad index. The same wait tells whether it is sorted already."""
-        index = self.index
-        if is_capturing(index):
-            check_index(index, self.size, name)
-        elif self._is_sorted is None:
-            low, high = torch.aminmax(index)
-            is_bad = (low < 0) | (high >= self.size)
-            is_bad, is_sorted = torch.stack([is_bad, (index[1:] >= index[:-1]).all()]).tolist()
+        if is_capturing(self.index):
+            check_index(self.index, self.size, name)
+        elif not self._is_checked:
+            ptr = _boundaries(self.index, self.size, flaws := self.index.new_zeros(2))
+            is_bad, is_unsorted = flaws.tolist()
             if is_bad:
-                check_index(index, self.size, name)
-            self._is_sorted = is_sorted
+                check_index(self.index, self.size, name)
+            if not is_unsorted:
+                self.rows = ptr, None
+            self._is_checked = True
 
     @cached_property
     def rows(self) -> tuple[Tensor, Tensor | None]:
         """`ptr` and `order`, as in `SortedRows`. No `order` is needed for a sorted index."""
-        keys, order = self.index.contiguous(), None
-        if not self._is_sorted:
-            # A radix sort takes a pass for each byte.
-            keys, order = (keys.int() if self.size < 2**31 - 1 else keys).sort(stable=True)
-        groups = torch.arange(self.size + 1, dtype=keys.dtype, device=keys.device)
-        return torch.searchsorted(keys, groups), order
+        # A radix sort takes a pass for each byte.
+        keys, order = (self.index.int() if self.size < 2**31 - 1 else self.index).sort(stable=True)
+        return _boundaries(keys, self.size), order
 
 
 _alive: WeakValueDictionary[Any, Grouping] = WeakValueDictionary()

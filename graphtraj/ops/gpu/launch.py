@@ -4,7 +4,6 @@ Kernels compute in float32, and address memory in int64. They mask every index t
 a bad one is harmless even where no check has come first.
 """
 
-from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import torch
@@ -18,21 +17,31 @@ Scalar: TypeAlias = tl.tensor
 Block: TypeAlias = tl.tensor
 Several: TypeAlias = tl.tuple
 
-SUM, MEAN, MIN, MAX = (tl.constexpr(number) for number in range(4))
-REDUCTIONS = {"sum": 0, "mean": 1, "min": 2, "max": 3}
+SUM, MEAN, MIN, MAX, SOFTMAX = (tl.constexpr(number) for number in range(5))
+REDUCTIONS = {"sum": 0, "mean": 1, "min": 2, "max": 3, "softmax": 4}
+
+_ROW_TILE = 2048  # elements
 
 
 def block(size: int, least: int = 1, most: int = 64) -> int:
     """The power of two that covers `size`, within limits."""
-    return min(max(triton.next_power_of_2(max(size, 1)), least), most)
+    return min(max(1 << max(size - 1, 0).bit_length(), least), most)
 
 
-def tiles(rows: int, rows_each: int, columns: int, columns_each: int) -> int:
-    return triton.cdiv(rows, rows_each) * triton.cdiv(columns, columns_each)
+def tiles(rows: int, rows_each: int, columns: int = 1, columns_each: int = 1) -> int:
+    """How many cover a matrix. `triton.cdiv` would take microseconds."""
+    return (-rows // rows_each) * (-columns // columns_each)
+
+
+def row_tiles(rows: int, width: int) -> tuple[int, dict[str, int]]:
+    """The programs and their tile, for a kernel that treats each row by itself."""
+    columns = block(width)
+    shape = {"ROWS": _ROW_TILE // columns, "COLUMNS": columns}
+    return tiles(rows, shape["ROWS"], width, columns), shape
 
 
 def start(kernel: Any, programs: int, *arguments: Any, **constants: Any) -> None:
-    with torch.cuda.device(arguments[0].device) if arguments[0].is_cuda else nullcontext():
+    with torch.cuda.device(arguments[0].get_device()):  # which for the CPU's -1 does nothing
         kernel[(programs,)](*arguments, **constants)
 
 
@@ -80,6 +89,19 @@ def follow(index: Pointer, places: Block, is_place: Block, size: Scalar) -> Bloc
     if index is not None:
         places = tl.load(index + places, is_place, -1)
     return places, is_place & (places >= 0) & (places < size)
+
+
+@triton.jit
+def count_below(rising: Pointer, length: Scalar, limits: Block) -> Block:
+    """`searchsorted`: for each of the int64 `limits`, how many entries of `rising` are less."""
+    low, span = tl.zeros_like(limits), tl.zeros((), tl.int64) + length
+    high = low + length
+    while span > 0:
+        middle = (low + high) >> 1
+        is_below = (low < high) & (tl.load(rising + middle, low < high, 0) < limits)
+        low, high = tl.where(is_below, middle + 1, low), tl.where(is_below, high, middle)
+        span >>= 1
+    return low
 
 
 @triton.jit

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from graphtraj.ops import reference
-from graphtraj.ops.backends import needs_plain_gradient
+from graphtraj.ops.backends import needs_plain_gradient, wants_gradient
 from graphtraj.ops.checks import check_ptr
 from graphtraj.ops.gpu.grouping import check_once, grouping
 from graphtraj.ops.gpu.launch import (
@@ -18,18 +18,15 @@ from graphtraj.ops.gpu.launch import (
     REDUCTIONS,
     Pointer,
     Scalar,
-    block,
     follow,
     launch,
     load_rows,
     own_tile,
+    row_tiles,
     store_rows,
-    tiles,
 )
 from graphtraj.ops.gpu.segments import reduce_segments
-from graphtraj.ops.opaque import opaque
-
-_TILE = 2048  # elements
+from graphtraj.ops.opaque import opaque, quick_apply
 
 
 @triton.jit
@@ -81,15 +78,10 @@ def gpu_reduce(src: Tensor, index: Tensor, size: int, reduce: str, is_ptr: bool)
 @opaque(lambda grad, index, *_: grad.new_empty(index.shape[0], grad.shape[1]))
 def gpu_spread(grad: Tensor, index: Tensor, extra: Tensor, reduce: str) -> Tensor:
     """The adjoint of `gpu_reduce`. A row whose group does not exist gets 0."""
-    out, columns = grad.new_empty(len(index), grad.shape[1]), block(grad.shape[1])
-    launch(
-        _spread,
-        tiles(len(out), _TILE // columns, out.shape[1], columns),
-        *(grad, index, extra, out, len(out), *grad.shape),
-        REDUCE=REDUCTIONS[reduce],
-        ROWS=_TILE // columns,
-        COLUMNS=columns,
-    )
+    out = grad.new_empty(len(index), grad.shape[1])
+    programs, shape = row_tiles(*out.shape)
+    sizes = len(out), *grad.shape
+    launch(_spread, programs, grad, index, extra, out, *sizes, REDUCE=REDUCTIONS[reduce], **shape)
     return out
 
 
@@ -116,13 +108,20 @@ class _Reduce(torch.autograd.Function):
         return found, None, None, None, None
 
 
+_record = quick_apply(_Reduce)
+
+
 def as_matrix(src: Tensor, dim: int) -> Tensor:
     """[rows along `dim`, everything else]."""
+    if src.dim() == 2 and dim == 0:
+        return src
     return src.movedim(dim, 0).reshape(src.shape[dim], -1)
 
 
 def shaped_as(matrix: Tensor, src: Tensor, dim: int) -> Tensor:
     """The reverse of `as_matrix`, for any number of rows."""
+    if src.dim() == 2 and dim == 0:
+        return matrix
     others = src.movedim(dim, 0).shape[1:]
     return matrix.view(matrix.shape[0], *others).movedim(0, dim).contiguous()
 
@@ -130,6 +129,7 @@ def shaped_as(matrix: Tensor, src: Tensor, dim: int) -> Tensor:
 def reduce(
     src: Tensor, index: Tensor, dim: int, size: int, reduce: str, is_ptr: bool
 ) -> tuple[Tensor, Tensor | None]:
-    out, extra = _Reduce.apply(as_matrix(src, dim), index, size, reduce, is_ptr)
+    run = _record if wants_gradient([src]) else gpu_reduce
+    out, extra = run(as_matrix(src, dim), index, size, reduce, is_ptr)
     winner = shaped_as(extra, src, dim) if reduce in ("min", "max") else None
     return shaped_as(out, src, dim), winner

@@ -1,4 +1,12 @@
-"""The one kernel behind every reduction: each group's rows are read in order, with no atomics."""
+"""The one kernel behind every reduction: each group's rows are read in order, with no atomics.
+
+One long group would keep one program busy while all others idle. So the rows are cut into chunks,
+and a first launch reduces each chunk that lies within one group. The second reads a group's rows
+before its first such chunk, then the chunks' results, and then the rest.
+"""
+
+from math import isqrt
+from typing import Any
 
 import torch
 import triton
@@ -9,11 +17,14 @@ from graphtraj.ops.gpu.launch import (
     MEAN,
     MIN,
     REDUCTIONS,
+    SOFTMAX,
     Block,
     Pointer,
     Scalar,
+    Several,
     beats,
     block,
+    count_below,
     first_maximum,
     follow,
     launch,
@@ -23,20 +34,66 @@ from graphtraj.ops.gpu.launch import (
 )
 
 _TILE = 2048  # elements that a program holds
-_LONG = 1024  # rows of a group, on average, from which it is cut into pieces
+_MOST_COLUMNS = 64
+_ROW_SHARE = 1
+_FEW_ROWS = 16_384  # for which a second launch costs more than it can save
+_LOWEST = tl.constexpr(torch.finfo(torch.float32).min)  # finite, so that exp(-inf - it) is 0
 
 
 @triton.jit
-def piece_bounds(
-    ptr: Pointer, pieces: Block, is_piece: Block, length: Scalar, PIECES: tl.constexpr
+def _fold(
+    state: Several,
+    start: Block,
+    stop: Block,
+    tile: Several,
+    values: Pointer,
+    extras: Pointer,
+    order: Pointer,
+    source: Pointer,
+    weight: Pointer,
+    won: Pointer,
+    stored: Scalar,
+    REDUCE: tl.constexpr,
+    WEIGHS_CELLS: tl.constexpr,
 ) -> Block:
-    """The start and stop of `pieces`, where each group is cut into `PIECES` even ones."""
-    start = tl.maximum(tl.load(ptr + pieces // PIECES, is_piece, 0), 0)
-    size = tl.maximum(
-        tl.minimum(tl.load(ptr + pieces // PIECES + 1, is_piece, 0), length) - start, 0
-    )
-    number = pieces % PIECES
-    return start + size * number // PIECES, start + size * (number + 1) // PIECES
+    """Take the rows `order[start:stop]` into `state`, which holds each lane's result and extra.
+    With `extras`, the rows are themselves such results."""
+    best, extra = state
+    lanes, columns, length, width = tile
+    longest, done = tl.max(stop - start), tl.zeros((), tl.int64)
+    while done < longest:
+        places = start[:, None] + done + lanes[None, :]
+        rows, is_row = follow(order, places, places < stop[:, None], length)
+        read, is_row = follow(source, rows, is_row, stored)
+        inside = is_row[:, :, None] & (columns < width)[None, None, :]
+        offsets = read[:, :, None] * width + columns[None, None, :]
+        if won is not None:
+            inside &= tl.load(won + offsets, inside, -1) == rows[:, :, None]
+        found = tl.load(values + offsets, inside, 0.0).to(tl.float32)
+        if WEIGHS_CELLS:
+            found *= tl.load(weight + offsets, inside, 0.0).to(tl.float32)
+        elif weight is not None:
+            factor = tl.load(weight + rows, is_row, 0.0).to(tl.float32)
+            found = tl.where(inside, found * factor[:, :, None], 0.0)
+        if REDUCE < MIN:
+            best += found
+        elif REDUCE == SOFTMAX:
+            found = tl.where(inside, found, float("-inf"))
+            higher = tl.maximum(best, found)
+            terms = tl.exp(found - higher)
+            if extras is not None:
+                terms *= tl.load(extras + offsets, inside, 0.0)
+            best, extra = higher, extra * tl.exp(best - higher) + terms
+        else:
+            names = rows[:, :, None]
+            if extras is not None:
+                names = tl.load(extras + offsets, inside, 0)
+            if REDUCE == MIN:
+                found = -found
+            wins = inside & (names < length) & (beats(found, best) | (extra == length))
+            best, extra = tl.where(wins, found, best), tl.where(wins, names.to(extra.dtype), extra)
+        done += lanes.shape[0]
+    return best, extra
 
 
 @triton.jit
@@ -47,65 +104,113 @@ def _reduce(
     source: Pointer,
     weight: Pointer,
     won: Pointer,
-    origin: Pointer,
+    of_chunks: Pointer,
+    chunk_extras: Pointer,
     out: Pointer,
-    winner: Pointer,
+    extras: Pointer,
     count: Scalar,
+    size: Scalar,
     length: Scalar,
     stored: Scalar,
-    none: Scalar,
     width: Scalar,
+    chunk: Scalar,
     REDUCE: tl.constexpr,
-    PIECES: tl.constexpr,
+    IS_CHUNKS: tl.constexpr,
+    WEIGHS_CELLS: tl.constexpr,
+    NAMES: tl.constexpr,
     GROUPS: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    groups, columns = own_tile(width, GROUPS, COLUMNS)
-    start, stop = piece_bounds(ptr, groups, groups < count, length, PIECES)
-    best = tl.zeros((GROUPS, ROWS, COLUMNS), tl.float32)
-    best_rows = tl.zeros((GROUPS, ROWS, COLUMNS), tl.int64) + none
-    longest, done = tl.max(stop - start), tl.zeros((), tl.int64)
-    while done < longest:
-        places = start[:, None] + done + tl.arange(0, ROWS)[None, :]
-        rows, is_row = follow(order, places, places < stop[:, None], length)
-        read, is_row = follow(source, rows, is_row, stored)
-        inside = is_row[:, :, None] & (columns < width)[None, None, :]
-        offsets = read[:, :, None] * width + columns[None, None, :]
-        if won is not None:
-            inside &= tl.load(won + offsets, inside, -1) == rows[:, :, None]
-        found = tl.load(values + offsets, inside, 0.0).to(tl.float32)
-        if weight is not None:
-            factor = tl.load(weight + rows, is_row, 0.0).to(tl.float32)
-            found = tl.where(inside, found * factor[:, :, None], 0.0)
-        if REDUCE < MIN:
-            best += found
-        else:
-            names = rows[:, :, None]
-            if origin is not None:
-                names = tl.load(origin + offsets, inside, 0)
-            if REDUCE == MIN:
-                found = -found
-            wins = inside & (names < none) & (beats(found, best) | (best_rows == none))
-            best, best_rows = tl.where(wins, found, best), tl.where(wins, names, best_rows)
-        done += ROWS
+    """Reduce `count` chunks, or else the `size` groups, which may draw on those `of_chunks`."""
+    own, columns = own_tile(width, GROUPS, COLUMNS)
+    is_own, tile = own < count, (tl.arange(0, ROWS), columns, length, width)
+    if IS_CHUNKS:
+        start = own * chunk
+        after = count_below(ptr, size + 1, start + 1)
+        end = tl.load(ptr + after, is_own & (after <= size), 0)
+        stop = tl.where(end >= start + chunk, start + chunk, start)
+    else:
+        start = tl.maximum(tl.load(ptr + own, is_own, 0), 0)
+        stop = tl.minimum(tl.load(ptr + own + 1, is_own, 0), length)
+    zeros = tl.zeros((GROUPS, ROWS, COLUMNS), tl.float32)
+    if REDUCE == SOFTMAX:
+        state = zeros + _LOWEST, zeros
+    else:
+        state = zeros, (zeros.to(tl.int64) + length).to(NAMES)
+
+    rest = start
+    if of_chunks is not None:
+        first, last = tl.cdiv(start, chunk), stop // chunk
+        if tl.max(last - first) > 0:
+            rest = tl.where(last > first, last * chunk, start)
+            head = tl.where(last > first, first * chunk, start)
+            state = _fold(
+                state,
+                start,
+                head,
+                tile,
+                values,
+                None,
+                order,
+                source,
+                weight,
+                won,
+                stored,
+                REDUCE,
+                WEIGHS_CELLS,
+            )
+            state = _fold(
+                state,
+                first,
+                last,
+                tile,
+                of_chunks,
+                chunk_extras,
+                None,
+                None,
+                None,
+                None,
+                length,
+                REDUCE,
+                False,
+            )
+    best, extra = _fold(
+        state,
+        rest,
+        stop,
+        tile,
+        values,
+        None,
+        order,
+        source,
+        weight,
+        won,
+        stored,
+        REDUCE,
+        WEIGHS_CELLS,
+    )
 
     if REDUCE < MIN:
         result = tl.sum(best, 1)
-        if REDUCE == MEAN:
+        if REDUCE == MEAN and not IS_CHUNKS:
             result /= tl.maximum(stop - start, 1).to(tl.float32)[:, None]
+    elif REDUCE == SOFTMAX:
+        result = tl.max(best, 1)
+        total = tl.sum(extra * tl.exp(best - result[:, None, :]), 1)
+        store_rows(extras, own, is_own, columns, width, total)
     else:
-        result, first = first_maximum(best, best_rows, none, 1)
+        result, winner = first_maximum(best, extra, length, 1)
         if REDUCE == MIN:
-            result = tl.where(first < none, -result, 0.0)
-        store_rows(winner, groups, groups < count, columns, width, first)
-    store_rows(out, groups, groups < count, columns, width, result)
+            result = tl.where(winner < length, -result, 0.0)
+        store_rows(extras, own, is_own, columns, width, winner)
+    store_rows(out, own, is_own, columns, width, result)
 
 
-def tile_shape(length: int, groups: int, width: int) -> dict[str, int]:
-    """A tile that fits groups of the average size."""
-    columns = block(width)
-    rows = block(length // max(groups, 1), 2, _TILE // columns)
+def _tile_shape(rows_each: int, width: int) -> dict[str, int]:
+    """A tile that fits groups of that many rows."""
+    columns = block(width, 1, _MOST_COLUMNS)
+    rows = block(rows_each // _ROW_SHARE, 2, _TILE // columns)
     return {"GROUPS": block(_TILE // (rows * columns), 1, 256), "ROWS": rows, "COLUMNS": columns}
 
 
@@ -117,47 +222,47 @@ def reduce_segments(
     source: Tensor | None = None,
     weight: Tensor | None = None,
     won: Tensor | None = None,
-) -> list[Tensor]:
+    dtype: torch.dtype | None = None,
+) -> tuple[Tensor, Any]:
     """Reduce `weight[e] * values[source[e]]` over the rows e in `order[ptr[g]:ptr[g + 1]]`.
 
     Args:
         values: [N, W].
         ptr: [G + 1].
         order: [E], or None for rows that are in order.
-        reduce: "sum", "mean", "min" or "max".
+        reduce: "sum", "mean", "min", "max", or "softmax" for the maximum too.
         source: [E], or None for `source[e] = e`.
-        weight: [E], or None for 1.
+        weight: [E], [N, W] for one to each value, or None for 1.
         won: [N, W]. If given, a value counts only for the row e that this names.
+        dtype: Of the result. By default that of `values`.
 
     Returns:
-        The result, [G, W], and the rows that won an extreme, [G, W] or else empty.
+        The result, [G, W], and an extra of that shape: the rows that won an extreme, or for
+        "softmax" the sum of `exp(value - result)`. A sum or a mean has None.
     """
-    groups, width, is_extreme = len(ptr) - 1, values.shape[1], reduce in ("min", "max")
-    length = len(values if source is None else source)
+    (stored, width), size = values.shape, ptr.shape[0] - 1
+    length = stored if source is None else source.shape[0]
+    chunk = block(isqrt(length) // 4, 64, 4096)  # which balances the reading of rows and of chunks
 
-    def run(given: list[Tensor | None], rows: int, name: str, pieces: int) -> list[Tensor]:
-        count, last = groups * pieces, pieces == 1
-        out = values.new_empty(count, width, dtype=values.dtype if last else torch.float32)
-        winner = ptr.new_empty(count if is_extreme else 0, width)
-        shape, stored = tile_shape(rows, count, width), len(given[0])  # type: ignore[arg-type]
+    def run(count: int, of_chunks: Any, dtype: torch.dtype | None, is_chunks: bool) -> Any:
+        out, extras = values.new_empty((count, width), dtype=dtype), None
+        if reduce not in ("sum", "mean"):
+            extras = (out if reduce == "softmax" else ptr).new_empty((count, width))
+        shape = _tile_shape(length // max(count, 1), width)
         launch(
             _reduce,
             tiles(count, shape["GROUPS"], width, shape["COLUMNS"]),
-            *(*given, out, winner, count, rows, stored, length, width),
-            REDUCE=REDUCTIONS[name],
-            PIECES=pieces,
+            *(values, ptr, order, source, weight, won, *of_chunks, out, extras),
+            *(count, size, length, stored, width, chunk),
+            REDUCE=REDUCTIONS[reduce],
+            IS_CHUNKS=is_chunks,
+            WEIGHS_CELLS=weight is not None and weight.dim() == 2,
+            NAMES=tl.int32 if length < 2**31 else tl.int64,
             **shape,
         )
-        return [out, winner]
+        return out, extras
 
-    given = [values, ptr, order, source, weight, won, None]
-    if length < 2 * _LONG * groups or groups == 0:
-        return run(given, length, reduce, 1)
-    # Few long groups would keep few programs busy.
-    pieces, name = block(length // (_LONG * groups), 2, 4096), reduce if is_extreme else "sum"
-    partial, origin = run(given, length, name, pieces)
-    if reduce == "mean":
-        partial /= ptr.diff().clamp(min=1).repeat_interleave(pieces).unsqueeze(1)
-    even = torch.arange(groups + 1, device=ptr.device) * pieces
-    given = [partial, even, None, None, None, None, origin if is_extreme else None]
-    return run(given, len(partial), name, 1)
+    of_chunks = None, None
+    if length > _FEW_ROWS:
+        of_chunks = run(length // chunk, of_chunks, torch.float32, True)
+    return run(size, of_chunks, dtype, False)
