@@ -1,11 +1,10 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 QUICK := not (peers or triton or processes or manual or wheel)
-OLDEST ?= .venv/oldest
 
 .PHONY: install demo wheel lint peers docs benchmarks
-.PHONY: test test-peers test-triton test-processes test-manual test-wheel test-oldest
+.PHONY: test test-peers test-triton test-processes test-manual test-wheel
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -20,14 +19,6 @@ OLDEST ?= .venv/oldest
 
 .venv/triton-installed: .venv/installed
 	$(PIP) --editable '.[triton]'
-	touch $@
-
-# trackeval asks for a newer NumPy than our oldest, but scores without it.
-$(OLDEST)/installed: pyproject.toml constraints-oldest.txt
-	test -x $(OLDEST)/bin/python || $(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints-oldest.txt \
-		--editable '.[video,downloads,radar]' pytest hypothesis tabulate
-	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints-oldest.txt --no-deps trackeval
 	touch $@
 
 install: .venv/installed
@@ -59,12 +50,6 @@ test-manual: install
 
 test-wheel: install
 	$(BIN)/python -m pytest -m wheel tests/install
-
-# With the lowest versions that pyproject.toml allows. On Linux, that torch is a download of 3 GB.
-# It cannot compile a scatter without `dim_size` as one graph, so that case is left out.
-test-oldest: $(OLDEST)/installed
-	$(OLDEST)/bin/python -m pytest -m '$(QUICK)' \
-		--deselect 'tests/ops/test_torch_features.py::test_compiled_equals_eager_as_sizes_change[size from the index]'
 
 docs: install
 	$(BIN)/mkdocs build --strict

@@ -77,7 +77,7 @@ class PlainPredRNN(Module):
         self.decoder: Any = None
 
     @classmethod
-    def compact(cls, model: PredRNN) -> "PlainPredRNN":
+    def compact(cls, model: PredRNN) -> PlainPredRNN:
         """With the weights of our compact encoder and decoder."""
         assert model.decoder is not None and model.head.bias is not None
         plain = cls([1], 1, model.patch_size)

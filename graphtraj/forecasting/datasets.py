@@ -120,7 +120,7 @@ class ETHUCY(InMemoryDataset):
         self.download()  # which also checks the files that were there
         others, chosen = ethucy.leave_out(list(map(read_trajectories, self.raw_paths)), self.scene)
         if self.split != "test":
-            parts = map(Trajectories.cut, others, ethucy.validation_starts(others))
+            parts = map(Trajectories.cut, others, ethucy.validation_starts(others), strict=True)
             chosen = [late if self.split == "val" else early for early, late in parts]
         windows = TrajectoryWindows(chosen, self.protocol)
         graphs = [g for g in windows if self.pre_filter is None or self.pre_filter(g)]

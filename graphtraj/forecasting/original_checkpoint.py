@@ -49,7 +49,7 @@ def read_original_checkpoint(path: Path) -> tuple[Settings, torch.nn.Module] | N
         raise InputError(
             f"{path} is damaged, or holds objects whose loading could run code"
         ) from None
-    except (RuntimeError, EOFError, OSError, ValueError, LookupError, struct.error):
+    except RuntimeError, EOFError, OSError, ValueError, LookupError, struct.error:
         raise InputError(f"{path} is damaged, or is not a model file") from None
     try:
         arguments, (sizes, weights) = checkpoint["args"], read_generator(checkpoint["g_state"])
@@ -59,7 +59,7 @@ def read_original_checkpoint(path: Path) -> tuple[Settings, torch.nn.Module] | N
             "noise_per": _NOISE_PER[arguments.get("noise_mix_type", "ped")],
             "grid_side": float(arguments.get("neighborhood_size", 2.0)),
         }
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except LookupError, TypeError, ValueError, AttributeError:
         raise InputError(f"{path} is neither a model file nor a Social GAN checkpoint") from None
     settings = Settings("social-gan", sizes | options)
     return settings, restore(path, settings.build, weights)

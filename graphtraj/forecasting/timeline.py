@@ -93,7 +93,9 @@ class Timeline(Tracks):
     """
 
     def __init__(self, recordings: Sequence[Trajectories]) -> None:
-        columns = zip(*map(self._columns, range(len(recordings)), recordings), strict=True)
+        columns = zip(
+            *map(self._columns, range(len(recordings)), recordings, strict=True), strict=True
+        )
         self.source, self.row, begins, time, point, tick, spacing = map(np.concatenate, columns)
         super().__init__(begins, time, point)
         self.agent = begins.cumsum()

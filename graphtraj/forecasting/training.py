@@ -79,7 +79,9 @@ def train_forecaster(
     recipe = recipe or RECIPES.get(model, Recipe())
     if validation_from is None:
         validation_from = [_validation_start(r, recipe.validation) for r in recordings]
-    training, validation = zip(*map(Trajectories.cut, recordings, validation_from), strict=True)
+    training, validation = zip(
+        *map(Trajectories.cut, recordings, validation_from, strict=True), strict=True
+    )
 
     with seeded(recipe.seed):
         network = settings.build()

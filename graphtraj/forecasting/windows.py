@@ -36,7 +36,7 @@ class Scenes(NamedTuple):
 def runs_of_size(sizes: np.ndarray, wanted: int) -> Iterator[slice]:
     """Consecutive runs of the items with these `sizes`, each of about the `wanted` size in all."""
     cuts = [0, *np.flatnonzero(np.diff((sizes.cumsum() - sizes) // wanted)) + 1, len(sizes)]
-    return map(slice, cuts[:-1], cuts[1:]) if len(sizes) else iter(())
+    return map(slice, cuts[:-1], cuts[1:], strict=True) if len(sizes) else iter(())
 
 
 class Windows:

@@ -27,7 +27,7 @@ def _by_item(data: Data, names: list[str], count: int) -> Iterable[dict[str, Any
     return (dict(zip(names, row, strict=True)) for row in rows)
 
 
-def to_networkx(data: Data) -> "networkx.DiGraph":
+def to_networkx(data: Data) -> networkx.DiGraph:
     """A directed graph with all of `data`'s node, edge and graph attributes, as Python values.
 
     Parallel edges give a `MultiDiGraph`, so that none is lost.

@@ -77,7 +77,7 @@ class MemoryFlow:
     def _unrolled(self, steps: int) -> list[tuple[int, Link]]:
         return [(step, link) for step in range(steps) for link in self.links if step >= link.lag]
 
-    def to_networkx(self, steps: int) -> "networkx.MultiDiGraph":
+    def to_networkx(self, steps: int) -> networkx.MultiDiGraph:
         """Nodes are `(step, layer)`, with the frames as layer -1. Edges have `state` and `port`."""
         import networkx
 

@@ -31,7 +31,7 @@ class Observation(NamedTuple):
     components: Tensor | None  # [M, sectors, 3]
     map: Tensor | None  # [M, 400]
 
-    def of(self, targets: slice) -> "Observation":
+    def of(self, targets: slice) -> Observation:
         return Observation._make(None if field is None else field[targets] for field in self)
 
     def to_world(self, paths: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ def as_time(text: object, option: str) -> np.datetime64:
     try:
         time = datetime.fromisoformat(str(text))
         time = time if time.tzinfo is None else time.astimezone(UTC).replace(tzinfo=None)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InputError(f"{option} takes a time such as 2024-05-01T12:30, not {text!r}") from None
     return np.datetime64(time, "s")
 
@@ -54,7 +54,7 @@ def _as_formatted(path: Path, time_format: str) -> np.datetime64:
     try:
         found = re.findall(before + pattern + after, path.absolute().as_posix())[-1]
         return np.datetime64(datetime.strptime(found, time_format), "s")
-    except (IndexError, ValueError, re.error):
+    except IndexError, ValueError, re.error:
         raise InputError(f"{path} has no time in the format {time_format}") from None
 
 

@@ -134,8 +134,7 @@ def check_shapes(
     expected: Sequence[tuple[str, tuple[int, ...]]], tensors: Sequence[Tensor], device: torch.device
 ) -> None:
     """Raise unless each of `tensors` is on `device`, and has the shape listed beside its name."""
-    # The lengths may differ, and torch 2.6 compiles `strict=False` as if it were true.
-    for (name, shape), tensor in zip(expected, tensors):  # noqa: B905
+    for (name, shape), tensor in zip(expected, tensors, strict=False):
         if tensor.shape != shape or tensor.device != device:
             raise ValueError(
                 f"{name} must have shape {list(shape)} and be on {device}, "

@@ -2,24 +2,21 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, List, TypeVar, cast, get_args, get_origin  # noqa: UP035
+from typing import Any, cast
 
 import torch
 from torch.compiler import is_compiling
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def opaque(shapes: Callable[..., Any]) -> Callable[[Function], Function]:
+def opaque[Function: Callable[..., Any]](
+    shapes: Callable[..., Any],
+) -> Callable[[Function], Function]:
     """Register a function as a custom op. `shapes` takes its arguments and allocates its results.
 
     Eager calls skip the op, whose dispatch takes longer than a small kernel.
     """
 
     def register(function: Function) -> Function:
-        for name, kind in function.__annotations__.items():
-            if get_origin(kind) is list:  # torch 2.6 reads only the older spelling
-                function.__annotations__[name] = List[get_args(kind)]  # type: ignore[misc]  # noqa: UP006
         op = torch.library.custom_op(f"graphtraj::{function.__name__}", function, mutates_args=())
         op.register_fake(shapes)
 

@@ -19,7 +19,7 @@ class Senders(NamedTuple):
     stop: Tensor
 
     @classmethod
-    def in_scenes(cls, batch: Tensor) -> "Senders":
+    def in_scenes(cls, batch: Tensor) -> Senders:
         """Every node hears from all with the same value in `batch` [N], itself included."""
         batch = as_index(batch, batch, "batch").contiguous()
         if batch.dim() != 1:
@@ -33,14 +33,14 @@ class Senders(NamedTuple):
         )
 
     @classmethod
-    def along(cls, edge_index: Tensor, nodes: int) -> "Senders":
+    def along(cls, edge_index: Tensor, nodes: int) -> Senders:
         """Each of `nodes` hears along its edges in `edge_index` [2, E], in their order."""
         source, target = checked(as_edge_index(edge_index, edge_index), nodes, "edge_index")
         target, edges = target.sort(stable=True)
         ptr = torch.searchsorted(target, torch.arange(nodes + 1, device=target.device))
         return cls(source[edges], ptr[:-1], ptr[1:])
 
-    def of(self, receivers: Tensor) -> "Senders":
+    def of(self, receivers: Tensor) -> Senders:
         """The graph of only these `receivers`, [M], which are numbered anew."""
         return Senders(self.order, self.start[receivers], self.stop[receivers])
 

@@ -73,7 +73,7 @@ def as_number(value: Any, name: str, low: float, high: float, unit: str = "") ->
     """`value` as a float from `low` to `high`."""
     try:
         number = float(value)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         raise InputError(f"{name} must be a number, not {value!r}") from None
     if not low <= number <= high:
         raise InputError(

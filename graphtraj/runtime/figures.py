@@ -17,7 +17,7 @@ def check_picture_path(path: Path, may_move: bool = False) -> None:
         raise InputError(f"{path}: a picture's name must end in {', '.join(suffixes)}")
 
 
-def save_figure(path: str | Path, figure: "Figure", dpi: int = 110) -> None:
+def save_figure(path: str | Path, figure: Figure, dpi: int = 110) -> None:
     """Whole or not at all, in the format of the suffix."""
     check_picture_path(Path(path))
     with atomic_path(Path(path)) as scratch:

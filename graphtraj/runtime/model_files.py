@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Mapping
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -19,8 +19,6 @@ from graphtraj.runtime.files import atomic_path
 
 FORMAT = 1
 _KEY = "graphtraj"
-
-Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 def describe(task: str, settings: Mapping[str, Any], **more: str) -> str:
@@ -42,7 +40,7 @@ def read_description(path: Path, header: str | None, task: str) -> dict[str, Any
         description = json.loads(header or "")
         if (version := int(description["format"])) <= FORMAT:  # a newer one may have other keys
             found, settings = description["task"], dict(description["settings"])
-    except (ValueError, KeyError, TypeError, OverflowError):
+    except ValueError, KeyError, TypeError, OverflowError:
         problem = (
             "is damaged: its header is unreadable" if header else "was not written by graphtraj"
         )
@@ -79,7 +77,9 @@ def load_model(path: Path, task: str) -> tuple[dict[str, Any], dict[str, Tensor]
     return settings, weights
 
 
-def restore(path: Path, build: Callable[[], Network], weights: Mapping[str, Tensor]) -> Network:
+def restore[Network: torch.nn.Module](
+    path: Path, build: Callable[[], Network], weights: Mapping[str, Tensor]
+) -> Network:
     """The network that `build` makes, in float32 with the `weights` that were read from `path`."""
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise InputError(f"{path} is damaged: some of its weights are not finite")

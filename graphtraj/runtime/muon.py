@@ -1,4 +1,4 @@
-"""The Muon optimiser, which torch has only from version 2.9 on, and only in bfloat16."""
+"""The Muon optimiser. torch's own computes in bfloat16 even on processors where that is slow."""
 
 from collections import defaultdict
 from collections.abc import Iterable

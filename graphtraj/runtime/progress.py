@@ -1,16 +1,13 @@
 """Progress bars, on standard error."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import track
 
-Item = TypeVar("Item")
 
-
-def with_progress(items: Iterable[Item], description: str | None) -> Iterable[Item]:
+def with_progress[Item](items: Iterable[Item], description: str | None) -> Iterable[Item]:
     """`items`, with a bar if there is a `description` and a terminal to show it on."""
     console = Console(stderr=True)
     if description is None or not console.is_terminal:

@@ -3,9 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
-
-Item = TypeVar("Item")
+from typing import NamedTuple
 
 
 class Ranks(NamedTuple):
@@ -33,7 +31,7 @@ def ranks() -> Ranks:
     return Ranks()
 
 
-def own_share(items: Sequence[Item]) -> Sequence[Item]:
+def own_share[Item](items: Sequence[Item]) -> Sequence[Item]:
     """Those of `items` that are this process's to do. A single one is everyone's: the processes
     may each have been given their own."""
     rank, size, *_ = ranks()

@@ -52,7 +52,7 @@ def frame_bounds(frame: np.ndarray) -> np.ndarray:
 def frame_slices(frame: np.ndarray) -> Iterator[slice]:
     """The rows of each frame, for sorted frame numbers."""
     bounds = frame_bounds(frame).tolist()
-    return map(slice, bounds[:-1], bounds[1:])
+    return map(slice, bounds[:-1], bounds[1:], strict=True)
 
 
 def best_pairs(overlap: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:

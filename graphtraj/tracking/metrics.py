@@ -51,7 +51,7 @@ def _preprocessed(trackeval: Any, video: Video, tracks: Tracks) -> dict[str, Any
     found = _by_frame(tracks, frames, classes=ones, confidences=ones)
     raw = {f"gt_{key}": value for key, value in truth.items()}
     raw |= {f"tracker_{key}": value for key, value in found.items()}
-    raw["similarity_scores"] = list(map(iou, truth["dets"], found["dets"]))
+    raw["similarity_scores"] = list(map(iou, truth["dets"], found["dets"], strict=True))
     with tempfile.NamedTemporaryFile() as stand_in:  # the scorer looks for its labels at once
         dataset = trackeval.datasets.MotChallenge2DBox(
             {

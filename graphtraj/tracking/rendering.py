@@ -50,7 +50,7 @@ def _on_blank(tracks: Tracks, fps: float) -> tuple[Tracks, Iterator[tuple[int, I
     stops = np.minimum(
         np.append(frames[1:], frames[-1] + 1), frames + 1 + int(_LONGEST_PAUSE * fps)
     )
-    numbers = chain.from_iterable(map(range, frames, stops))
+    numbers = chain.from_iterable(map(range, frames, stops, strict=True))
     pictures = ((number, Image.new("RGB", _BLANK_SIZE, _BLANK_COLOUR)) for number in numbers)
     return replace(tracks, boxes=tracks.boxes * scale + [*shift, 0, 0]), pictures
 

@@ -105,7 +105,9 @@ def test_the_gan_losses_equal_the_plain_ones_with_their_gradients():
     def differentiated(losses):
         torch.manual_seed(1)
         values = sum(losses.generator_losses(*data)), losses.discriminator_loss(*data)
-        return values, list(map(torch.autograd.grad, values, (list(m.parameters()) for m in ours)))
+        return values, list(
+            map(torch.autograd.grad, values, (list(m.parameters()) for m in ours), strict=True)
+        )
 
     assert_close(differentiated(ours), differentiated(PlainSocialGAN(*ours, sizes)))
 

@@ -78,7 +78,7 @@ def _original_weights(folder):
     }
     state = {}
     for name, sizes in mlps.items():
-        for number, layer in enumerate(map(nn.Linear, sizes, sizes[1:])):
+        for number, layer in enumerate(map(nn.Linear, sizes, sizes[1:], strict=False)):
             state |= layer.state_dict(prefix=f"model.{name}.{2 * number}.")
     torch.save({"state_dict": state}, folder / "mpntrack.ckpt")
 

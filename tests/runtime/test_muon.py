@@ -1,10 +1,8 @@
-import pytest
 import torch
 
 from graphtraj.runtime.muon import Muon
 
 
-@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs torch 2.9")
 def test_it_steps_as_torchs_own():
     starts = [torch.randn(shape) for shape in [(8, 20), (20, 8), (8, 20)]]
     ours, theirs = ([start.clone().requires_grad_() for start in starts] for _ in range(2))

@@ -37,7 +37,7 @@ def _dates(time: Stored, attrs: dict[str, Any]) -> np.ndarray | None:
         else:
             return None
         exact = np.array([date.isoformat() for date in dates], "M8[us]")
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return (exact + np.timedelta64(500, "ms")).astype("M8[s]")
 

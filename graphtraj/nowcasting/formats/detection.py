@@ -28,7 +28,7 @@ def _reading(path: Path) -> Iterator[None]:
     """The libraries behind the readers raise every kind of error for a damaged file."""
     try:
         yield
-    except (InputError, MissingExtraError, MemoryError):
+    except InputError, MissingExtraError, MemoryError:
         raise
     except PermissionError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error

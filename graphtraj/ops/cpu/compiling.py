@@ -33,7 +33,7 @@ def compile_cached(
     """Apply one of Numba's decorators, with its disk cache if any cache folder is writable."""
     try:
         return compiler(cache=True, error_model="numpy", **options)(function)
-    except (RuntimeError, OSError):
+    except RuntimeError, OSError:
         return compiler(error_model="numpy", **options)(function)
 
 

@@ -66,7 +66,7 @@ class Table:
             )
         return self.names.index(name)
 
-    def without_first_column(self) -> "Table":
+    def without_first_column(self) -> Table:
         def shifted(cells: pd.DataFrame) -> pd.DataFrame:
             return cells.rename(columns=lambda column: column - 1)
 
