@@ -21,7 +21,7 @@ def command_for(extra):
 
 def test_the_command_names_the_packages_of_nested_extras():
     command = command_for("national-radar")
-    assert command[command.index("install") + 1 :][-6:] == [*EXTRAS["radar"], "pysteps>=1.21"]
+    assert command[command.index("install") + 1 :][-6:] == [*EXTRAS["radar"], "pysteps>=2.1"]
 
 
 def test_the_command_suits_the_environment(monkeypatch):
