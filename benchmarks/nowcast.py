@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import xarray
 
 from benchmarks import report
 from benchmarks.measure import time_interleaved
@@ -35,6 +36,13 @@ print(seconds, int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9)
 """
 
 
+def _as_dataset(frames: np.ndarray) -> xarray.Dataset:
+    """As much of pysteps' data model as its methods read."""
+    time = "time", np.arange(len(frames)).astype("M8[s]"), {"stepsize": 1}
+    rain = {"rain": (("time", "y", "x"), frames)}
+    return xarray.Dataset(rain, {"time": time}, {"precip_var": "rain"})
+
+
 def pysteps_nowcast(name: str, rain: np.ndarray, horizon: int, *_: float) -> np.ndarray:
     """As in pysteps' examples: Lucas-Kanade motion from three frames, in decibels."""
     with contextlib.redirect_stdout(io.StringIO()), np.errstate(divide="ignore"):
@@ -42,14 +50,13 @@ def pysteps_nowcast(name: str, rain: np.ndarray, horizon: int, *_: float) -> np.
 
         rain = np.nan_to_num(rain[-4:].astype(float))
         decibels = np.where(rain[1:] >= 10 ** (_WET / 10), 10 * np.log10(rain[1:]), _DRY)
-        velocity, method = motion.get_method("LK")(decibels), nowcasts.get_method(name)
+        moving, method = motion.get_method("LK")(_as_dataset(decibels)), nowcasts.get_method(name)
         workers = {"num_workers": torch.get_num_threads()}
         if name == "sprog":
-            found = method(decibels, velocity, horizon, precip_thr=_WET, **workers)
+            found = method(moving, horizon, precip_thr=_WET, **workers).rain.values
             return np.where(found >= _WET, 10 ** (found / 10), 0)
-        if name == "anvil":
-            return method(rain, velocity, horizon, **workers)
-        return method(rain[-1], velocity, horizon)
+        moving = _as_dataset(rain).merge(moving[["velocity_x", "velocity_y"]])
+        return method(moving, horizon, **workers if name == "anvil" else {}).rain.values
 
 
 PYSTEPS: dict[str, Method] = {

@@ -353,14 +353,14 @@ def test_real_events_read_as_in_pysteps(
     if file.endswith(".gz"):
         (tmp_path / "frame.pgm").write_bytes(gzip.decompress(Path(file).read_bytes()))
         file = str(tmp_path / "frame.pgm")
-    values, _, metadata = io.get_method(importer, "importer")(file, **options)
-    expected = np.ma.filled(utils.to_rainrate(values, metadata)[0], np.nan)
+    theirs = utils.to_rainrate(io.get_method(importer, "importer")(file, **options))
+    expected = theirs[theirs.precip_var].values
     assert_allclose(radar.read([20])[0], expected, rtol=1e-5, atol=0.03 * (importer == "fmi_pgm"))
     assert all(np.nanmin(radar.read([step])) >= 0 for step in radar.frames)
     write_nowcast(tmp_path / "out.nc", radar.read([0]), radar)
     with xarray.open_dataset(tmp_path / "out.nc") as out:
-        scale = 1000 if out.y.units == "km" and metadata["cartesian_unit"] == "m" else 1
-        assert abs(scale * float(out.y[0]) - metadata["y2"]) <= 0.51 * metadata["ypixelsize"]
+        scale = 1000 if out.y.units == "km" and theirs.y.units == "m" else 1
+        assert abs(scale * float(out.y[0]) - float(theirs.y[0])) <= 0.01 * abs(theirs.y.stepsize)
 
 
 @pytest.mark.peers

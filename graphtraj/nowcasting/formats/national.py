@@ -6,6 +6,7 @@ import io
 import math
 import re
 import tempfile
+import warnings
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,19 +68,16 @@ def knmi_importer(file: Any) -> Importer:
     return Importer("knmi_hdf5", options, end)
 
 
-def _grid(shape: tuple[int, ...], metadata: dict[str, Any]) -> Grid:
-    if not {"projection", "x1", "y1", "y2", "xpixelsize", "ypixelsize"} <= metadata.keys():
-        return Grid(shape)
-    is_downwards = metadata.get("yorigin") == "upper"
-    corner = float(metadata["x1"]), float(metadata["y2" if is_downwards else "y1"])
-    steps = float(metadata["xpixelsize"]), float(metadata["ypixelsize"]) * (1 - 2 * is_downwards)
-    unit, projection = metadata.get("cartesian_unit", "m"), metadata["projection"]
+def _grid(rain: Any, projection: str) -> Grid:
+    """Of an importer's `DataArray`."""
+    steps = float(rain.x.stepsize), float(rain.y.stepsize)
+    corner, unit = (float(rain.x[0]) - steps[0] / 2, float(rain.y[0]) - steps[1] / 2), rain.x.units
     if unit == "km" and "+units" not in projection:  # KNMI gives even the Earth's axes in km
         in_metres = re.sub(
             r"(\+[ab]=)(\d{4}\.\d+)", lambda m: f"{m[1]}{float(m[2]) * 1000:.1f}", projection
         )
         projection = f"{in_metres} +units=km"
-    return projected_grid(shape, projection, corner, steps, unit)
+    return projected_grid(rain.shape, projection, corner, steps, unit)
 
 
 def _check_datasets(path: Path) -> None:
@@ -118,10 +116,17 @@ def national_frames(path: Path, importer: Importer, hints: Hints) -> list[Frame]
     def read() -> tuple[np.ndarray, Grid]:
         options = importer.options | hints.importer_options
         is_image = importer.name in ("fmi_pgm", "mch_gif") and not options.get("gzipped")
-        with open_image(path) if is_image else contextlib.nullcontext():  # for its limit of size
-            values, _, metadata = _imported(function, path, options)
-        check_size(path, *values.shape)
-        stated, zr = metadata.get("unit"), (metadata.get("zr_a"), metadata.get("zr_b"))
+        with (
+            open_image(path) if is_image else contextlib.nullcontext(),  # for its limit of size
+            warnings.catch_warnings(),
+        ):
+            # These are about its own grid mapping and pixel centres, which we make anew.
+            warnings.filterwarnings("ignore", module="pysteps.xarray_helpers")
+            dataset = _imported(function, path, options)
+        rain = dataset[dataset.precip_var]
+        check_size(path, *rain.shape)
+        metadata = rain.attrs
+        stated, zr = metadata.get("units"), (metadata.get("zr_a"), metadata.get("zr_b"))
         if metadata.get("transform") is not None and stated != "dBZ":
             raise InputError(f"{path}: its rain is transformed by {metadata['transform']}")
         unit = settle_unit(
@@ -132,6 +137,6 @@ def national_frames(path: Path, importer: Importer, hints: Hints) -> list[Frame]
             zr if all(zr) else None,
             is_scaled=True,
         )
-        return unit(values), _grid(values.shape, metadata)
+        return unit(rain.values), _grid(rain, dataset.attrs["projection"])
 
     return [Frame(str(path), read, importer.time and np.datetime64(importer.time, "s"))]  # type: ignore[arg-type]
