@@ -97,8 +97,8 @@ class ClipBatches:
         # A dense scene is cut in time as well, or its strip would be too narrow to walk in.
         dense = 2.5 * self.most_boxes * every * (whole.frame[-1] + 1) / len(whole)
         length, middle = min(length, max(int(dense), 2)), rng.choice(whole.frame)
-        first = max(int(min(middle - length // 2, whole.frame[-1] - length + 1)), 0)
-        clip = whole[slice(*np.searchsorted(whole.frame, [first, first + length]))]
+        first = max(min(middle - length // 2, whole.frame[-1] - length + 1), 0)
+        clip = whole[slice(*np.searchsorted(whole.frame, np.array([first, first + length])))]
         clip = clip[(clip.frame - middle) % every == 0]
         clip, fps = replace(clip, frame=(clip.frame - clip.frame[0]) // every), fps / every
         if self.augmented:
