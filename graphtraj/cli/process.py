@@ -21,6 +21,8 @@ def as_a_command() -> Iterator[None]:
     removes half-written files."""
     logger, handler = logging.getLogger("graphtraj"), logging.StreamHandler(sys.stderr)
     with warnings.catch_warnings(), ExitStack() as undo:
+        # Importing PyG causes this one, about which a user can do nothing.
+        warnings.filterwarnings("ignore", "`torch.jit.script` is not supported")
         warnings.showwarning = lambda message, *_, **__: print(
             f"Warning: {message}", file=sys.stderr
         )

@@ -34,8 +34,6 @@ from graphtraj.ops.gpu.launch import (
 )
 
 _TILE = 2048  # elements that a program holds
-_MOST_COLUMNS = 64
-_ROW_SHARE = 1
 _FEW_ROWS = 16_384  # for which a second launch costs more than it can save
 _LOWEST = tl.constexpr(torch.finfo(torch.float32).min)  # finite, so that exp(-inf - it) is 0
 
@@ -209,8 +207,8 @@ def _reduce(
 
 def _tile_shape(rows_each: int, width: int) -> dict[str, int]:
     """A tile that fits groups of that many rows."""
-    columns = block(width, 1, _MOST_COLUMNS)
-    rows = block(rows_each // _ROW_SHARE, 2, _TILE // columns)
+    columns = block(width)
+    rows = block(rows_each, 2, _TILE // columns)
     return {"GROUPS": block(_TILE // (rows * columns), 1, 256), "ROWS": rows, "COLUMNS": columns}
 
 
