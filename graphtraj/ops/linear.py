@@ -9,7 +9,9 @@ from graphtraj.ops.backends import needs_plain_gradient, runs_on_kernels
 
 # Below this many multiplications, oneDNN's set-up for each new shape takes longer than it saves.
 _LARGE = 1 << 25
-_HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
+_ONEDNN_WINS = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
+)
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -34,9 +36,9 @@ class _OneDNNLinear(torch.autograd.Function):
 
 def wide_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """torch's `linear`, with large float32 products on the CPU done by oneDNN. On AMD processors
-    that is twice as fast as MKL, which torch would use."""
+    with AVX-512 that is twice as fast as MKL, which torch would use. Without, it is slower."""
     if (
-        _HAS_ONEDNN
+        _ONEDNN_WINS
         and not torch.compiler.is_compiling()
         and x.numel() * weight.shape[0] >= _LARGE
         and x.shape[-1] == weight.shape[1]

@@ -168,7 +168,8 @@ def test_missing_times_are_named(time):
         TimeAwareConv(8, 10, 6)(*arguments(random_graph(12, 70))[:3], time)
 
 
-def test_wide_linear_equals_torchs():
+def test_wide_linear_equals_torchs(monkeypatch):
+    monkeypatch.setattr("graphtraj.ops.linear._ONEDNN_WINS", torch.backends.mkldnn.is_available())
     layer, x = WideLinear(1024, 128), torch.randn(300, 1024)
     weights = layer.weight, layer.bias
 

@@ -131,6 +131,28 @@ def load(_: Any, pointer: Pointer, count: types.Type) -> Any:
     return vector(pointer, types.int64), emit
 
 
+def _store_first(builder: Any, value: Any, address: Any, wanted: Any) -> None:
+    """Write the first `wanted` lanes of `value`, which has more."""
+    kind = value.type
+    if REGISTER_BYTES == 64:
+        mask = _first_lanes(builder, wanted, kind.count)
+        name = f"llvm.masked.store.{mangled(kind)}.p0"
+        target = builder.bitcast(address, kind.as_pointer())
+        emit_call(builder, name, ir.VoidType(), value, target, _I32(1), mask)
+        return
+    # Without AVX-512, a masked store is slow on AMD. So each bit of `wanted` copies a piece.
+    spilled = builder.bitcast(cgutils.alloca_once_value(builder, value), kind.element.as_pointer())
+    wanted = builder.select(builder.icmp_signed(">", wanted, _I64(0)), wanted, _I64(0))
+    for size in (1 << bit for bit in range((kind.count - 1).bit_length())):
+        with builder.if_then(cgutils.is_not_null(builder, builder.and_(wanted, _I64(size)))):
+            first, piece = builder.and_(wanted, _I64(-2 * size)), ir.VectorType(kind.element, size)
+            source, target = (
+                builder.bitcast(builder.gep(base, [first]), piece.as_pointer())
+                for base in (spilled, address)
+            )
+            builder.store(builder.load(source, align=1), target, align=1)
+
+
 @intrinsic
 def store(_: Any, pointer: Pointer, count: types.Type, vector: types.Type) -> Any:
     """Write up to `count` lanes of `vector`, or of a scalar repeated."""
@@ -149,9 +171,7 @@ def store(_: Any, pointer: Pointer, count: types.Type, vector: types.Type) -> An
             with whole:
                 builder.store(value, address, align=1)
             with part:
-                mask = _first_lanes(builder, wanted, kind.count)
-                name = f"llvm.masked.store.{mangled(kind)}.p0"
-                emit_call(builder, name, ir.VoidType(), value, address, _I32(1), mask)
+                _store_first(builder, value, arguments[0], wanted)
 
     return types.void(pointer, types.int64, vector), emit
 
