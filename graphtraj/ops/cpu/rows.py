@@ -8,6 +8,7 @@ from graphtraj.ops.cpu.simd import (
     Indices,
     Values,
     load,
+    splat,
     store,
     where,
 )
@@ -106,10 +107,14 @@ def fold(
     if reduce <= MEAN:
         store(groups.values + at, count, current + value)
         return
-    replace = beats(reduce, value, current) | first
-    store(groups.values + at, count, where(replace, value, current))
+    # `first` stays out of the mask: without AVX-512, mixing it in would take most of the time.
+    best = value if first else current
+    replace = beats(reduce, value, best)
+    store(groups.values + at, count, where(replace, value, best))
     if winners:
-        store(groups.winner + at, count, where(replace, row, load(groups.winner + at, count)))
+        newest = splat(groups.winner, row)
+        winner = newest if first else load(groups.winner + at, count)
+        store(groups.winner + at, count, where(replace, newest, winner))
 
 
 @inlined
